@@ -1,0 +1,59 @@
+"""The one failure that callers see, and its public codes."""
+
+from enum import StrEnum
+
+
+class Code(StrEnum):
+    INVALID_ARGUMENT = "INVALID_ARGUMENT"
+    INVALID_INPUT = "INVALID_INPUT"
+    INPUT_CHANGED = "INPUT_CHANGED"
+    TOO_LARGE = "TOO_LARGE"
+    NOT_FOUND = "NOT_FOUND"
+    FORBIDDEN = "FORBIDDEN"
+    IDEMPOTENCY_CONFLICT = "IDEMPOTENCY_CONFLICT"
+    QUEUE_FULL = "QUEUE_FULL"
+    QUEUE_TIMEOUT = "QUEUE_TIMEOUT"
+    EXECUTION_TIMEOUT = "EXECUTION_TIMEOUT"
+    CALCULATION_FAILED = "CALCULATION_FAILED"
+    WORKER_LOST = "WORKER_LOST"
+    RESULT_EXPIRED = "RESULT_EXPIRED"
+    CLEANUP_FAILED = "CLEANUP_FAILED"
+    UNAVAILABLE = "UNAVAILABLE"
+    APPROVAL_REQUIRED = "APPROVAL_REQUIRED"
+    PREVIEW_CHANGED = "PREVIEW_CHANGED"
+    CALCULATIONS_PENDING = "CALCULATIONS_PENDING"
+    LEASE_EXPIRED = "LEASE_EXPIRED"
+    BUSY = "BUSY"
+    LOST_CONNECTION = "LOST_CONNECTION"
+    STALE_REFERENCE = "STALE_REFERENCE"
+    VERSION_MISMATCH = "VERSION_MISMATCH"
+    LAUNCH_FAILED = "LAUNCH_FAILED"
+
+
+class Effect(StrEnum):
+    """Whether what the caller asked for has happened, in spite of the failure."""
+
+    NOT_APPLIED = "not_applied"
+    APPLIED = "applied"
+    UNKNOWN = "unknown"
+
+
+class Failure(Exception):
+    """An expected failure. Its message says what happened and what to do next, and holds no secret."""
+
+    def __init__(self, code: Code, message: str, effect: Effect = Effect.NOT_APPLIED) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.effect = effect
+
+
+class Unavailable(Failure):
+    """A store cannot be reached, or cannot take a write, just now."""
+
+    def __init__(self, message: str, effect: Effect = Effect.NOT_APPLIED) -> None:
+        super().__init__(Code.UNAVAILABLE, message, effect)
+
+
+class StoreFull(Unavailable):
+    """The store's disk has no room."""

@@ -1,0 +1,1 @@
+"""The rules of the queue: life cycle, admission and results."""

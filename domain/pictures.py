@@ -1,0 +1,71 @@
+"""Pictures as data. A job describes one, and it is drawn when somebody asks, so drawing never slows a job.
+
+These are stored with results: add fields with defaults, and rename none. Numbers may come as NumPy arrays.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import attrs
+
+Numbers = Any  # A sequence or array of floats, nested where a comment says so. NaN or None leaves a gap.
+
+
+@attrs.frozen
+class Curve:
+    label: str
+    x: Numbers
+    y: Numbers
+    style: Literal["solid", "dashed", "dots", "bars"] = "solid"
+
+
+@attrs.frozen
+class Mark:
+    """A labelled straight line across a panel."""
+
+    label: str
+    at: float
+
+
+@attrs.frozen
+class Panel:
+    y_label: str
+    curves: Sequence[Curve]
+    levels: Sequence[Mark] = ()
+
+
+@attrs.frozen
+class Chart:
+    """Panels stacked on one x axis. With `dates`, x counts seconds from 1970 on the clock to be shown."""
+
+    title: str
+    x_label: str
+    panels: Sequence[Panel]
+    events: Sequence[Mark] = ()
+    dates: bool = False
+
+
+@attrs.frozen
+class Layer:
+    """Points ([x, y] each) or lines ([[x, y], ...] each), in one colour or coloured by `values`."""
+
+    label: str
+    points: Numbers = ()
+    lines: Numbers = ()
+    values: Numbers = ()
+    colour: str = "grey"  # A matplotlib colour, or colour map where there are values.
+    marker: str = "o"
+    size: float = 1.0  # Relative to what suits the number of things on the map.
+    names: Sequence[str] = ()  # Written beside the points or lines.
+
+
+@attrs.frozen
+class Map:
+    """Layers drawn in order, to scale. `focus` (x min, y min, x max, y max) adds a close-up."""
+
+    title: str
+    layers: Sequence[Layer]
+    focus: Sequence[float] = ()
+
+
+Picture = Chart | Map

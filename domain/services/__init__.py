@@ -1,0 +1,1 @@
+"""Use cases: the only domain code that names ports, and only in annotations."""

@@ -1,0 +1,1 @@
+"""Commands and servers, wired to adapters by `bootstrap`."""

@@ -1,0 +1,79 @@
+"""The public calculation interface. Water, Flow and a team's own solvers all come through it.
+
+A calculation is `function(arguments: AnAttrsClass, context: Context) -> dict`, run in a process of its own.
+A `Path` among the arguments is an input file, and arrives as a copy of the file as it was submitted.
+
+The dict may hold JSON values, NumPy arrays and numbers, attrs values, dates and `SeriesTable`s. Callers see
+its `summary` (a small map) and `warnings` (sentences) first, and `engine` names what computed it. To fail
+with a code and a message of your choice, raise `Failure`.
+"""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Protocol
+
+import attrs
+
+from ..domain.pictures import Picture
+
+
+class Context(Protocol):
+    @property
+    def folder(self) -> Path:
+        """The job's scratch folder and working directory. It is removed when the job ends."""
+        ...
+
+    @property
+    def inputs(self) -> Mapping[Path, Path]:
+        """Each input file's absolute path at submission, and its copy. The copies keep their relative layout."""
+        ...
+
+    def progress(self, fraction: float | None, message: str = "") -> None:
+        """Say how far the job is, from 0 to 1. Cheap enough to call in a loop."""
+
+    def log(self, line: str) -> None:
+        """Add to the job's log, as anything printed does."""
+
+    def keep(self, file: Path) -> None:
+        """Keep a file of the scratch folder with the result, under its path there."""
+
+    def picture(self, name: str, picture: Picture) -> None:
+        """Keep a picture with the result. It is drawn on request; `name` ends in `.png`."""
+
+    def temporary_path(self, path: Path) -> Path:
+        """Enter a path outside the scratch folder, not yet created, in the ledger: it goes when the job ends."""
+        ...
+
+    def temporary_database(self) -> str:
+        """The address of a new, empty PostgreSQL database, which is dropped when the job ends."""
+        ...
+
+
+class Keeper(Protocol):
+    """Keeps input files at submission."""
+
+    @property
+    def confined(self) -> bool:
+        """True when the caller may reach nothing outside the project folder."""
+        ...
+
+    def keep(self, path: Path) -> Path:
+        """Make an absolute path an input of the job, and return where to read exactly what was kept.
+
+        Raises `Failure`: NOT_FOUND if it is no file, FORBIDDEN if it is out of the caller's reach.
+        """
+        ...
+
+
+@attrs.frozen(kw_only=True)
+class Calculation:
+    name: str
+    description: str
+    arguments: type
+    function: str  # "module:name". Only a job's process imports it, so servers start without NumPy.
+    toolset: str
+    queued: bool = True  # False: answered within the call, though still in a process of its own.
+    limit_s: float | None = None  # Its default execution limit, in place of the general one.
+    input_bytes_max: int | None = None  # A larger file argument is refused at submission.
+    follow: Callable[[Path, Keeper], None] | None = None  # Keeps the files that a file argument refers to.
+    preload: tuple[str, ...] = ()  # Modules worth importing before a job comes. They must start no thread.

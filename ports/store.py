@@ -1,0 +1,117 @@
+"""Storage verbs only. Every rule lives in the domain, so three stores cannot drift apart."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from datetime import datetime
+from typing import Protocol, TypeVar
+
+from ..domain.access import Project
+from ..domain.jobs.job import Job, Selection, Status
+from ..domain.records import Record
+
+R = TypeVar("R", bound=Record)
+
+
+class Transaction(Protocol):
+    """Reads see what is committed and this transaction's own writes. Locks last until it ends."""
+
+    def now(self) -> datetime:
+        """The store's clock in UTC, shared by all processes. Read it after taking a lock."""
+        ...
+
+    def lock_project(self, project: str) -> None:
+        """Wait to be the project's one holder. Take this before a job's lock, and to change a record."""
+
+    def lock(self, job_id: str) -> Job | None:
+        """Wait to be the job's one holder."""
+
+    def lock_next(self, project: str) -> Job | None:
+        """Lock the oldest queued job that nobody holds."""
+
+    def insert(self, job: Job) -> None: ...
+
+    def save(self, job: Job) -> None:
+        """Overwrite a job that this transaction has locked."""
+
+    def announce(self, job: Job) -> None:
+        """On commit, tell listeners the job's status. This is a hint, and may be lost."""
+
+    def job(self, job_id: str) -> Job | None: ...
+
+    def jobs(self, selection: Selection, limit: int, offset: int = 0) -> list[Job]:
+        """Newest first."""
+        ...
+
+    def count(self, selection: Selection, limit: int) -> int:
+        """How many jobs match, counting no further than `limit`."""
+        ...
+
+    def due(self, project: str, now: datetime, limit: int) -> list[Job]:
+        """Jobs with `due_at <= now`, earliest first."""
+        ...
+
+    def record(self, kind: type[R], scope: str, key: str) -> R | None: ...
+
+    def records(self, kind: type[R], scope: str) -> list[R]:
+        """Sorted by key."""
+        ...
+
+    def put(self, record: Record) -> None:
+        """Insert or overwrite."""
+
+    def delete(self, record: Record) -> None: ...
+
+    def put_piece(self, owner: str, name: str, offset: int, data: bytes) -> None:
+        """Store 1 to `PIECE_BYTES` bytes of a blob. A piece that ends where another does is ignored."""
+
+    def read(self, owner: str, name: str, offset: int, length: int) -> bytes:
+        """Part of a blob; shorter where the blob ends."""
+        ...
+
+    def delete_pieces(self, owner: str, limit: int) -> int:
+        """Delete up to `limit` pieces of an owner's blobs, and say how many there were."""
+        ...
+
+
+class Supervision(Protocol):
+    """The right to claim jobs, which one worker holds at a time and loses by dying."""
+
+    def hold(self) -> bool:
+        """Take it, or confirm that it is still held. Never waits for another holder."""
+        ...
+
+    def release(self) -> None: ...
+
+
+class Store(Protocol):
+    """Anything here raises `Unavailable`, soon, when the database is out of reach."""
+
+    def transaction(self) -> AbstractContextManager[Transaction]:
+        """Commit on a normal exit, roll back on an exception."""
+        ...
+
+    def listen(self, hear: Callable[[str, Status], None]) -> Callable[[], None]:
+        """Call `hear(job_id, status)`, from any thread, on announcements, until the returned function is called."""
+        ...
+
+    def supervision(self) -> Supervision: ...
+
+    def supervised(self) -> bool:
+        """Whether any worker holds the supervision now."""
+        ...
+
+    def reclaim(self) -> None:
+        """Give back the disk space of deleted pieces."""
+
+    def close(self) -> None: ...
+
+
+class Stores(Protocol):
+    @property
+    def main(self) -> Store:
+        """Holds projects, memberships, tokens and the supervision."""
+        ...
+
+    def of(self, project: Project) -> Store:
+        """Holds the project's jobs and data: the main store, unless the project has a database of its own."""
+        ...
