@@ -1,0 +1,1 @@
+"""Water distribution calculations on EPANET. `catalogue` lists them."""
