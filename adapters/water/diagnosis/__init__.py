@@ -1,0 +1,1 @@
+"""Diagnosis from sensor readings: bursts, leaks and where to put the sensors."""

@@ -1,0 +1,74 @@
+import pytest
+
+from forebay.adapters.water import tables
+from forebay.adapters.water.tables import read_table
+from forebay.domain.errors import Code, Failure
+
+
+def read(folder, content, encoding="utf-8"):
+    path = folder / "meters.csv"
+    path.write_bytes(content.encode(encoding) if isinstance(content, str) else content)
+    return read_table(path, ["node", "demand_lps"], ["note"])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "node,demand_lps\n007,1.5\nNA,1200\n",
+        "\ufeffnode;demand_lps\r\n007;1,5\r\nNA;1.200\r\n",
+        "node\tdemand_lps\r007\t1.5\rNA\t1,200",
+        "sep=;\nMeters, north, 2024\n\n Demand (LPS) ;NODE;;\n1,5;007;;\n;;;\n\n1 200,0; NA ;;\n",
+        'node, demand_lps, owner\n"007", "1,5", "Smith, J"\nnode,demand_lps,owner\nNA,1.2e3\n',
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
+    rows = read(tmp_path, content)
+    assert [(r.text("node"), r.number("demand_lps"), r.text("note")) for r in rows] == [
+        ("007", 1.5, ""),
+        ("NA", 1200, ""),
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_ids_keep_their_letters(tmp_path, encoding):
+    assert read(tmp_path, "node,demand_lps\n水厂1,2\n", encoding)[0].text("node") == "水厂1"
+
+
+def test_a_row_knows_its_line_in_the_file(tmp_path):
+    assert [row.line for row in read(tmp_path, "Title\n\nnode,demand_lps\na,1\n\nb,2\n")] == [4, 6]
+
+
+def test_three_decimals_after_a_comma_are_decimals_among_semicolons(tmp_path):
+    assert read(tmp_path, "node;demand_lps\na;1,234\n")[0].number("demand_lps") == 1.234
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('node,demand_lps\na,"1,234"\n', "line 2: demand_lps 1,234 could mean 1234 or 1.234"),
+        ("node,demand_lps\na,1,5\n", "line 2: it has more cells"),
+        ("node,demand_lps\na,lots\n", "line 2: demand_lps must be a number, but is 'lots'"),
+        ("node,demand_lps\na,inf\n", "must be a number"),
+        ("node,demand_lps\na,1e999\n", "must be a number"),
+        ("node,demand_lps\na,.\n", "must be a number"),
+        ("node,flow\na,1\n", "no column named demand_lps"),
+        ("node,Node,demand_lps\na,b,1\n", "more than one column named node"),
+        ("a,1\nb,2\n", "no header that names node, demand_lps"),
+        ('node,demand_lps\n"a,1\nb,2\n', "unclosed quote"),
+        ("", "is empty"),
+        (b"PK\x03\x04" + bytes(range(256)), "Export it as CSV"),
+    ],
+)
+def test_a_table_that_cannot_be_trusted_is_refused_with_the_cause(tmp_path, content, words):
+    with pytest.raises(Failure, match=words) as refusal:
+        [row.number("demand_lps") for row in read(tmp_path, content)]
+    assert refusal.value.code is Code.INVALID_INPUT
+
+
+def test_a_table_over_the_limit_is_refused_unread(tmp_path):
+    path = tmp_path / "huge.csv"
+    with path.open("wb") as file:
+        file.truncate(tables.TABLE_BYTES_MAX + 1)
+    with pytest.raises(Failure, match="over 100 MB") as refusal:
+        read_table(path, ["node"])
+    assert refusal.value.code is Code.TOO_LARGE
