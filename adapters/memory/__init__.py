@@ -1,0 +1,1 @@
+"""In-memory adapters, for tests and for trying the services from Python."""

@@ -1,0 +1,167 @@
+"""A store in one process's memory. One transaction writes at a time, as in SQLite."""
+
+import threading
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import attrs
+
+from ...domain.jobs.admission import fingerprint
+from ...domain.jobs.job import Job, Selection, Status
+from ...domain.records import Record
+
+R = TypeVar("R", bound=Record)
+
+
+@attrs.define
+class _Tables:
+    jobs: dict[str, Job] = attrs.Factory(dict[str, Job])  # In order of insertion.
+    records: dict[tuple[str, str, str], Any] = attrs.Factory(dict[tuple[str, str, str], Any])
+    pieces: dict[tuple[str, str, int], bytes] = attrs.Factory(dict[tuple[str, str, int], bytes])  # By end offset.
+
+
+class MemoryStore:
+    def __init__(self, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
+        self.clock = clock
+        self.tables = _Tables()
+        self.writer = threading.Lock()
+        self._supervisor = threading.Lock()
+        self._listeners: list[Callable[[str, Status], None]] = []
+
+    @contextmanager
+    def transaction(self) -> Generator["_Transaction"]:
+        tx = _Transaction(self)
+        try:
+            yield tx
+            self.tables = tx.draft or self.tables
+        finally:
+            if tx.draft:
+                self.writer.release()
+        for job in tx.announced:
+            for hear in list(self._listeners):
+                hear(job.id, job.status)
+
+    def listen(self, hear: Callable[[str, Status], None]) -> Callable[[], None]:
+        self._listeners.append(hear)
+        return lambda: self._listeners.remove(hear)
+
+    def supervision(self) -> "_Supervision":
+        return _Supervision(self._supervisor)
+
+    def supervised(self) -> bool:
+        return self._supervisor.locked()
+
+    def reclaim(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+@attrs.define
+class _Supervision:
+    _lock: threading.Lock
+    _held: bool = False
+
+    def hold(self) -> bool:
+        self._held = self._held or self._lock.acquire(blocking=False)
+        return self._held
+
+    def release(self) -> None:
+        if self._held:
+            self._held = False
+            self._lock.release()
+
+
+class _Transaction:
+    def __init__(self, store: MemoryStore) -> None:
+        self._store = store
+        self.draft: _Tables | None = None
+        self.announced: list[Job] = []
+
+    @property
+    def _seen(self) -> _Tables:
+        return self.draft or self._store.tables
+
+    def _writable(self) -> _Tables:
+        if self.draft is None:
+            self._store.writer.acquire()
+            tables = self._store.tables
+            self.draft = _Tables(dict(tables.jobs), dict(tables.records), dict(tables.pieces))
+        return self.draft
+
+    def now(self) -> datetime:
+        return self._store.clock()
+
+    def lock_project(self, project: str) -> None:
+        self._writable()
+
+    def lock(self, job_id: str) -> Job | None:
+        return self._writable().jobs.get(job_id)
+
+    def lock_next(self, project: str) -> Job | None:
+        self._writable()
+        return next(iter(self._matching(Selection(project, statuses=(Status.QUEUED,)))), None)
+
+    def insert(self, job: Job) -> None:
+        self._writable().jobs[job.id] = job
+
+    save = insert
+
+    def announce(self, job: Job) -> None:
+        self.announced.append(job)
+
+    def job(self, job_id: str) -> Job | None:
+        return self._seen.jobs.get(job_id)
+
+    def jobs(self, selection: Selection, limit: int, offset: int = 0) -> list[Job]:
+        return self._matching(selection)[::-1][offset : offset + limit]
+
+    def count(self, selection: Selection, limit: int) -> int:
+        return min(len(self._matching(selection)), limit)
+
+    def due(self, project: str, now: datetime, limit: int) -> list[Job]:
+        due = [job for job in self._matching(Selection(project)) if job.due(now)]
+        return sorted(due, key=lambda job: job.due_at or now)[:limit]
+
+    def record(self, kind: type[R], scope: str, key: str) -> R | None:
+        return self._seen.records.get((kind.KIND, scope, key))
+
+    def records(self, kind: type[R], scope: str) -> list[R]:
+        records = self._seen.records
+        return [records[place] for place in sorted(records) if place[:2] == (kind.KIND, scope)]
+
+    def put(self, record: Record) -> None:
+        self._writable().records[record.KIND, record.scope, record.key] = record
+
+    def delete(self, record: Record) -> None:
+        self._writable().records.pop((record.KIND, record.scope, record.key), None)
+
+    def put_piece(self, owner: str, name: str, offset: int, data: bytes) -> None:
+        self._writable().pieces.setdefault((owner, name, offset + len(data)), data)
+
+    def read(self, owner: str, name: str, offset: int, length: int) -> bytes:
+        pieces = self._seen.pieces
+        blob = b"".join(pieces[place] for place in sorted(pieces) if place[:2] == (owner, name))
+        return blob[offset : offset + length]
+
+    def delete_pieces(self, owner: str, limit: int) -> int:
+        pieces = self._writable().pieces
+        doomed = [place for place in pieces if place[0] == owner][:limit]
+        for place in doomed:
+            del pieces[place]
+        return len(doomed)
+
+    def _matching(self, wanted: Selection) -> list[Job]:
+        return [
+            job
+            for job in self._seen.jobs.values()
+            if job.project == wanted.project
+            and wanted.user in (None, job.caller.user)
+            and (wanted.statuses is None or job.status in wanted.statuses)
+            and wanted.operation_id in (None, job.operation_id)
+            and wanted.investigation_id in (None, job.investigation_id)
+            and (wanted.fingerprint is None or wanted.fingerprint == fingerprint(job.request))
+        ]

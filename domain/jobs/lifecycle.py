@@ -1,0 +1,170 @@
+"""Every change to a job is an event, and goes through `advance`."""
+
+from datetime import datetime, timedelta
+
+import attrs
+
+from ..errors import Code
+from .job import OPEN, Executor, Job, Problem, Progress, Status
+
+
+@attrs.frozen
+class Claimed:
+    executor: Executor
+    lease_s: float
+
+
+@attrs.frozen
+class Adopted:
+    """A new worker takes over from one that is gone."""
+
+    lease_s: float
+
+
+@attrs.frozen
+class CancelRequested:
+    pass
+
+
+@attrs.frozen
+class QueueDeadlinePassed:
+    pass
+
+
+@attrs.frozen
+class Purged:
+    pass
+
+
+@attrs.frozen
+class CleanupRetried:
+    fault: str | None
+
+
+@attrs.frozen
+class Heartbeat:
+    generation: int
+    lease_s: float
+    progress: Progress | None
+    log_bytes: int
+
+
+@attrs.frozen
+class Ending:
+    """Reported only once the job's processes are gone."""
+
+    generation: int
+    problem: Problem | None = None
+    cleanup_fault: str | None = None
+
+
+class Completed(Ending):
+    pass
+
+
+class Failed(Ending):
+    pass
+
+
+class LimitReached(Ending):
+    pass
+
+
+class WorkerLost(Ending):
+    pass
+
+
+class Stopped(Ending):
+    """Stopped on request: a caller's, or on a cluster an administrator's."""
+
+
+Event = Claimed | Adopted | CancelRequested | QueueDeadlinePassed | Purged | CleanupRetried | Heartbeat | Ending
+
+TRANSITIONS: dict[tuple[Status, type[Event]], Status] = {  # A pair that is missing here is refused.
+    (Status.QUEUED, Claimed): Status.RUNNING,
+    (Status.QUEUED, CancelRequested): Status.CANCELLED,
+    (Status.QUEUED, QueueDeadlinePassed): Status.TIMED_OUT,
+    (Status.RUNNING, Heartbeat): Status.RUNNING,
+    (Status.RUNNING, Adopted): Status.RUNNING,
+    (Status.RUNNING, CancelRequested): Status.CANCEL_REQUESTED,
+    (Status.RUNNING, Completed): Status.SUCCEEDED,
+    (Status.RUNNING, Failed): Status.FAILED,
+    (Status.RUNNING, LimitReached): Status.TIMED_OUT,
+    (Status.RUNNING, Stopped): Status.CANCELLED,
+    (Status.RUNNING, WorkerLost): Status.INTERRUPTED,  # Never QUEUED: it may have had effects.
+    (Status.CANCEL_REQUESTED, Heartbeat): Status.CANCEL_REQUESTED,
+    (Status.CANCEL_REQUESTED, Adopted): Status.CANCEL_REQUESTED,
+    # Whoever was told "cancel_requested" never finds that a result was published or a write made after all.
+    (Status.CANCEL_REQUESTED, Completed): Status.CANCELLED,
+    (Status.CANCEL_REQUESTED, Failed): Status.CANCELLED,
+    (Status.CANCEL_REQUESTED, LimitReached): Status.CANCELLED,
+    (Status.CANCEL_REQUESTED, Stopped): Status.CANCELLED,
+    (Status.CANCEL_REQUESTED, WorkerLost): Status.INTERRUPTED,
+    **{(ended, event): ended for ended in Status if ended not in OPEN for event in (Purged, CleanupRetried)},
+}
+
+LOST = Problem(
+    Code.WORKER_LOST,
+    "The worker was lost while this job ran, and the job will not be run again. Its effects may have "
+    "happened: check them before you submit a new job.",
+)
+
+
+class Refused(Exception):
+    """The event does not apply: its sender has lost the job, or the job has moved on."""
+
+
+def allows(job: Job, event: type[Event]) -> bool:
+    return (job.status, event) in TRANSITIONS
+
+
+def advance(job: Job, event: Event, now: datetime) -> Job:
+    if isinstance(event, Heartbeat | Ending) and event.generation != job.generation:
+        raise Refused(f"Job {job.id} is at generation {job.generation}, not {event.generation}.")
+    if not allows(job, type(event)):
+        raise Refused(f"Job {job.id} is {job.status}, so {type(event).__name__} does not apply.")
+    changed = attrs.evolve(_noted(job, event, now), status=TRANSITIONS[job.status, type(event)], updated_at=now)
+    if job.open and not changed.open:
+        finished_at = job.queue_expires_at if isinstance(event, QueueDeadlinePassed) else now
+        return attrs.evolve(changed, finished_at=finished_at, lease_expires_at=None)
+    return changed
+
+
+def _noted(job: Job, event: Event, now: datetime) -> Job:
+    if isinstance(event, Claimed | Adopted | Heartbeat):
+        job = attrs.evolve(job, lease_expires_at=now + timedelta(seconds=event.lease_s))
+    match event:
+        case Claimed():
+            return attrs.evolve(job, generation=job.generation + 1, executor=event.executor, started_at=now)
+        case Adopted():
+            return attrs.evolve(job, generation=job.generation + 1)
+        case Heartbeat():
+            return attrs.evolve(job, progress=event.progress, log_bytes=event.log_bytes)
+        case Ending():
+            return attrs.evolve(job, problem=_problem(job, event), cleanup_fault=event.cleanup_fault)
+        case QueueDeadlinePassed():
+            message = (
+                f"No worker started this job within {job.limits.queue_s:g} s, and it never ran. "
+                "Check that a worker is running, then submit a new job."
+            )
+            return attrs.evolve(job, problem=Problem(Code.QUEUE_TIMEOUT, message))
+        case Purged():
+            return attrs.evolve(job, purged=True)
+        case CleanupRetried():
+            return attrs.evolve(job, cleanup_fault=event.fault)
+        case CancelRequested():
+            return job
+
+
+def _problem(job: Job, ending: Ending) -> Problem | None:
+    if isinstance(ending, WorkerLost):
+        return ending.problem or LOST
+    if job.status is Status.CANCEL_REQUESTED:
+        return None
+    if isinstance(ending, LimitReached):
+        return ending.problem or Problem(
+            Code.EXECUTION_TIMEOUT,
+            f"The job was stopped at its execution limit of {job.limits.execution_s:g} s. "
+            "Make it smaller, or ask the administrator for a higher limit.",
+        )
+    return ending.problem

@@ -1,0 +1,169 @@
+"""The queue as callers use it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+import attrs
+
+from ..access import EVERYWHERE, Caller, Role
+from ..errors import Code, Failure
+from ..jobs import admission, blobs, paging
+from ..jobs.job import OPEN, Input, Job, Limits, Request, Selection, Status
+from ..jobs.lifecycle import CancelRequested, allows
+from ..jobs.paging import Page
+from ..jobs.result import Result
+from ..jobs.worker import WorkerReport
+from . import changes
+from .directory import Directory
+
+if TYPE_CHECKING:
+    from ...ports.store import Store, Transaction
+
+_COUNTED_AHEAD = 1000  # A list's total is exact up to this far past the page, which keeps lists quick.
+
+Content = Callable[[Input], Iterable[bytes]]  # A kept input, in pieces of `PIECE_BYTES`.
+
+
+@attrs.frozen(kw_only=True)
+class Submission:
+    request: Request
+    limits: Limits
+    operation_id: str | None = None
+
+
+@attrs.frozen
+class Receipt:
+    job: Job
+    repeated: bool = False
+    twin: Job | None = None  # Another open job of the caller's that computes the same.
+
+
+@attrs.frozen
+class Jobs:
+    directory: Directory
+    new_id: Callable[[], str]
+    open_jobs_max: int
+
+    def submit(self, caller: Caller, submission: Submission, content: Content) -> Receipt:
+        request = submission.request
+        grant = self.directory.authorise(caller, request.role)
+        store, paused = self.directory.stores.of(grant.project), self.directory.paused()
+        changes.settle_project(self.directory.stores, store, caller.project)
+        while True:
+            with store.transaction() as tx:
+                tx.lock_project(caller.project)
+                if first := _by_operation(tx, caller, submission.operation_id):
+                    admission.check_repeat(first, request)
+                    return Receipt(first, repeated=True)
+                open_jobs = tx.count(Selection(caller.project, statuses=OPEN), self.open_jobs_max)
+                admission.check_room(open_jobs, self.open_jobs_max, paused)
+                missing = [file for file in request.inputs if not _stored(tx, caller.project, file)]
+                if not missing:
+                    return self._admit(tx, caller, grant.role, submission, open_jobs)
+            # Files go in only for a job that has room, and outside the lock; then the checks are made again.
+            for file in missing:
+                changes.store_input(store, caller.project, file, content(file))
+
+    def repeat_of(self, caller: Caller, operation_id: str | None, request: Request) -> Receipt | None:
+        """For a retry whose files can no longer be read: the first job, if it matches in all else."""
+        with self.directory.store_for(caller, request.role).transaction() as tx:
+            first = _by_operation(tx, caller, operation_id)
+        if first is None or not admission.same_but_for_files(first.request, request):
+            return None
+        return Receipt(self.get(caller, first.id), repeated=True)
+
+    def get(self, caller: Caller, job_id: str) -> Job:
+        return self._find(caller, job_id)[1]
+
+    def list(self, caller: Caller, status: Status | None, limit: int, offset: int) -> tuple[list[Job], int | None]:
+        """A page of the caller's jobs, and their number unless there are very many more."""
+        store = self.directory.store_for(caller, Role.VIEWER)
+        changes.settle_project(self.directory.stores, store, caller.project)
+        selection = Selection(caller.project, caller.user, status and (status,))
+        horizon = offset + limit + _COUNTED_AHEAD
+        with store.transaction() as tx:
+            total = tx.count(selection, horizon + 1)
+            return tx.jobs(selection, limit, offset), total if total <= horizon else None
+
+    def cancel(self, caller: Caller, job_id: str) -> Job:
+        """A job that has ended, or is already being cancelled, stays as it is."""
+        store, _ = self._find(caller, job_id)
+        with store.transaction() as tx:
+            job = changes.locked(tx, job_id)
+            return changes.apply(tx, job, CancelRequested(), tx.now()) if allows(job, CancelRequested) else job
+
+    def result(self, caller: Caller, job_id: str) -> tuple[Job, Result | None]:
+        """The job, with its result if it has succeeded."""
+        store, job = self._find(caller, job_id)
+        if job.status is not Status.SUCCEEDED:
+            return job, None
+        _check_retained(job, "result")
+
+        def read(blob: str, offset: int, length: int) -> bytes:
+            with store.transaction() as tx:
+                return tx.read(blobs.result_of(job.id), blob, offset, length)
+
+        return job, Result(read)
+
+    def log(self, caller: Caller, job_id: str, offset: int) -> tuple[Job, str, Page]:
+        store, job = self._find(caller, job_id)
+        _check_retained(job, "log")
+        length = max(min(paging.TEXT_CHARACTERS_MAX, job.log_bytes - offset), 0)
+        with store.transaction() as tx:
+            data = tx.read(blobs.log_of(job.id), blobs.LOG, offset, length)
+        return job, *paging.text_page(data, offset, job.log_bytes, "replace")
+
+    def worker(self) -> WorkerReport | None:
+        """What the last worker said of itself. It may have died since."""
+        with self.directory.stores.main.transaction() as tx:
+            return tx.record(WorkerReport, EVERYWHERE, WorkerReport.key)
+
+    def _find(self, caller: Caller, job_id: str) -> tuple[Store, Job]:
+        store = self.directory.store_for(caller, Role.VIEWER)
+        with store.transaction() as tx:
+            job, now = tx.job(job_id), tx.now()
+        if job is None or job.caller != caller:
+            raise Failure(
+                Code.NOT_FOUND, f"You have no job {job_id!r:.80}. list_calculation_jobs shows the ones you have."
+            )
+        return store, changes.settle(self.directory.stores, store, job) if job.due(now) else job
+
+    def _admit(self, tx: Transaction, caller: Caller, role: Role, submission: Submission, others: int) -> Receipt:
+        same = Selection(caller.project, caller.user, OPEN, fingerprint=admission.fingerprint(submission.request))
+        twins = tx.jobs(same, 1) if others else []
+        now = tx.now()
+        job = Job(
+            id=self.new_id(),
+            caller=caller,
+            role=role,
+            request=submission.request,
+            operation_id=submission.operation_id,
+            limits=submission.limits,
+            created_at=now,
+            updated_at=now,
+        )
+        tx.insert(job)
+        tx.announce(job)
+        return Receipt(job, twin=next(iter(twins), None))
+
+
+def _by_operation(tx: Transaction, caller: Caller, operation_id: str | None) -> Job | None:
+    if operation_id is None:
+        return None
+    return next(iter(tx.jobs(Selection(caller.project, caller.user, operation_id=operation_id), 1)), None)
+
+
+def _stored(tx: Transaction, project: str, file: Input) -> bool:
+    """Pieces go in in order, so a file whose last byte is there is whole."""
+    return not (file.kept and file.size) or bool(tx.read(blobs.inputs_of(project), file.sha256, file.size - 1, 1))
+
+
+def _check_retained(job: Job, what: str) -> None:
+    if job.purged:
+        raise Failure(
+            Code.RESULT_EXPIRED,
+            f"The {what} of job {job.id} was removed {job.limits.retention_s:g} s after the job ended. "
+            "Nothing is recomputed: submit a new job, with a new request_id, if you need it.",
+        )
