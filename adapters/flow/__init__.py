@@ -1,0 +1,1 @@
+"""OPM Flow as a queued calculation."""
