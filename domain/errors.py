@@ -57,3 +57,7 @@ class Unavailable(Failure):
 
 class StoreFull(Unavailable):
     """The store's disk has no room."""
+
+
+class WrongSchema(Unavailable):
+    """The store's format is older or newer than this code's."""

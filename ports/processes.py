@@ -70,7 +70,7 @@ class Process(Protocol):
     def stop(self) -> None:
         """Begin to stop it. May be repeated."""
 
-    def waiting(self) -> str | None:
+    def waiting(self) -> Progress | None:
         """What it is waiting for, if it has not begun to run."""
 
 

@@ -1,0 +1,147 @@
+"""Short READ COMMITTED transactions on a pool. Nothing here depends on session state."""
+
+import logging
+import zlib
+from collections.abc import Callable, Generator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import psycopg
+from psycopg_pool import ConnectionPool
+
+from ...domain.errors import Effect
+from ...domain.jobs.job import Job, Status
+from .. import sql
+from . import connections, sessions
+from .connections import Connection, translated
+
+CONNECTIONS_MAX = 10
+
+# A frozen process must not keep a project's lock from the others.
+_BEGIN = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED;"
+    f" SET LOCAL idle_in_transaction_session_timeout = '{connections.PATIENCE_S}s'"
+)
+
+logging.getLogger("psycopg.pool").setLevel(logging.CRITICAL)  # Its warnings name the database's address.
+
+
+class PostgresStore:
+    def __init__(self, url: str, clock: Callable[[], datetime] | None = None) -> None:
+        """Connects at first use. `clock` replaces the server's, for tests that make time jump."""
+        self._url = url
+        self._clock = clock
+        self._checked = False
+        self._pool = ConnectionPool(
+            url,
+            connection_class=Connection,
+            kwargs=connections.OPTIONS,
+            min_size=0,
+            max_size=CONNECTIONS_MAX,
+            open=False,
+            timeout=3,
+            max_idle=60,
+            reconnect_timeout=1,  # Its back-off would delay recovery, and every caller prompts a new try anyway.
+        )
+
+    def migrate(self, scripts: Sequence[str] | None = None) -> int:
+        """Bring the database to today's format, wholly or not at all. Returns how many steps that took."""
+        scripts = scripts or sql.migrations(__package__ or "")
+        with translated(), connections.patient(self._url) as connection, connection.transaction():
+            connection.execute(f"SELECT pg_advisory_xact_lock({sessions.LOCK_CLASS}, 1)")
+            connection.execute("CREATE TABLE IF NOT EXISTS forebay_migrations (version integer PRIMARY KEY)")
+            version = _version(connection)
+            sql.check_version(version, len(scripts), may_upgrade=True)
+            for number, script in enumerate(scripts[version:], version + 1):
+                connection.execute(script.encode())
+                connection.execute("INSERT INTO forebay_migrations VALUES (%s)", [number])
+            return len(scripts) - version
+
+    def check_schema(self) -> None:
+        with translated(), connections.connect(self._url) as connection:
+            sql.check_version(_version(connection), len(sql.migrations(__package__ or "")))
+        self._pool.open()
+        self._checked = True
+
+    @contextmanager
+    def transaction(self) -> Generator["_Transaction"]:
+        with self._connection() as connection:
+            tx = _Transaction(connection, self._clock)
+            yield tx
+            with translated(Effect.UNKNOWN):
+                tx.commit()
+
+    def listen(self, hear: Callable[[str, Status], None]) -> Callable[[], None]:
+        return sessions.listen(self._url, hear)
+
+    def supervision(self) -> sessions.AdvisorySupervision:
+        return sessions.AdvisorySupervision(self._url)
+
+    def supervised(self) -> bool:
+        with self._connection() as connection:
+            return connection.execute(sessions.SUPERVISED).fetchone() is not None
+
+    def reclaim(self) -> None:
+        # Frees the space for new results, and returns to the system what lies at the end of the table.
+        with translated(), connections.patient(self._url) as connection:
+            connection.execute("VACUUM (SKIP_LOCKED) pieces")
+
+    def close(self) -> None:
+        self._pool.close()
+
+    @contextmanager
+    def _connection(self) -> Generator[Connection]:
+        if not self._checked:
+            self.check_schema()
+        with translated():
+            while (connection := self._pool.getconn()).dropped():
+                connection.close()
+                self._pool.putconn(connection)
+            try:
+                yield connection
+            finally:
+                with suppress(psycopg.Error):
+                    connection.rollback()
+                self._pool.putconn(connection)
+
+
+class _Transaction(sql.SqlTransaction):
+    FOR_UPDATE = "FOR UPDATE"
+    SKIP_LOCKED = "SKIP LOCKED"
+
+    def __init__(self, connection: Connection, clock: Callable[[], datetime] | None) -> None:
+        self._connection = connection
+        self._cursor = connection.cursor(binary=True)
+        self._clock = clock
+        self._begun = False
+
+    def now(self) -> datetime:
+        return self._clock() if self._clock else self._read("SELECT clock_timestamp()")[0][0].astimezone(UTC)
+
+    def lock_project(self, project: str) -> None:
+        key = zlib.crc32(project.encode()) >> 1 | 2  # 0 and 1 are the supervisor's and the migration's.
+        self._write(f"SELECT 1 FROM pg_advisory_xact_lock({sessions.LOCK_CLASS}, ?::integer)", key)
+
+    def announce(self, job: Job) -> None:
+        self._write(f"SELECT 1 FROM pg_notify('{sessions.CHANNEL}', ?)", f"{job.id} {job.status}")
+
+    def commit(self) -> None:
+        if self._begun:
+            self._connection.commit()
+
+    def _read(self, statement: str, *values: object) -> sql.Rows:
+        self._cursor.execute(statement.replace("?", "%s").encode(), values)
+        return self._cursor.fetchall() if self._cursor.rownumber is not None else []
+
+    def _write(self, statement: str, *values: object) -> sql.Rows:
+        if not self._begun:
+            self._connection.execute(_BEGIN.encode(), prepare=False)
+            self._begun = True
+        return self._read(statement, *values)
+
+
+def _version(connection: psycopg.Connection[Any]) -> int:
+    if connection.execute("SELECT 1 WHERE to_regclass('forebay_migrations') IS NULL").fetchone():
+        return 0
+    return connection.execute("SELECT coalesce(max(version), 0) FROM forebay_migrations").fetchall()[0][0]

@@ -1,0 +1,1 @@
+"""The SQLite store: the default, which needs no set-up."""

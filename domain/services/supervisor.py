@@ -1,0 +1,166 @@
+"""Decides which job runs next, and finishes what earlier workers left."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from ..access import EVERYWHERE, Project
+from ..errors import Unavailable
+from ..jobs.attempt import Attempt
+from ..jobs.job import Executor, Job
+from ..jobs.lifecycle import Adopted, Claimed, CleanupRetried, QueueDeadlinePassed, WorkerLost
+from ..jobs.worker import WorkerReport
+from . import changes
+from .execution import Execution, Post
+
+if TYPE_CHECKING:
+    from ...ports.processes import Processes, Workspace, Workspaces
+    from ...ports.store import Store
+
+_STOP_PATIENCE_S = 10.0
+_REMEDY = "Stop any process that still uses it, remove what its file `ledger` lists, then remove the folder."
+
+
+class Supervisor:
+    """One thread at a time may `claim`, and one at a time may `maintain` each project."""
+
+    def __init__(
+        self,
+        post: Post,
+        workspaces: Workspaces,
+        executors: Mapping[Executor, Processes],
+        executor: Executor,
+        concurrency: int,
+        served: tuple[str, ...] | None = None,
+    ) -> None:
+        self.executions: dict[str, Execution] = {}
+        self.blocked: dict[str, str] = {}
+        self._post = post
+        self._stores = post.directory.stores
+        self._workspaces = workspaces
+        self._executors = executors
+        self._executor = executor
+        self._concurrency = concurrency
+        self._served = served
+        self._ready: dict[str, Project] = {}  # Reachable, with leftovers checked. The longest unserved is first.
+
+    def survey(self) -> list[Project]:
+        """The projects to maintain. A folder that belongs to no project stops all claims."""
+        existing = self._workspaces.existing()
+        projects = self._post.directory.projects()
+        known = {project.name for project in projects}
+        unknown = self._workspaces.strangers() + [w.path for w in existing if w.attempt.project not in known]
+        self._block(EVERYWHERE, [f"The folder {path} belongs to no known project. {_REMEDY}" for path in unknown])
+        littered = {workspace.attempt.project for workspace in existing}
+        return [project for project in projects if self._serves(project) or project.name in littered]
+
+    def maintain(self, project: Project) -> list[Execution]:
+        """Settle deadlines and leftovers. Returns the adopted jobs, for the caller to step."""
+        adopted: list[Execution] = []
+        try:
+            store = self._stores.of(project)
+            due = changes.settle_project(self._stores, store, project.name)
+            if not self._post.supervision.hold():
+                return adopted
+            mine = set(self.executions)
+            folders = [w for w in self._workspaces.existing() if w.attempt.project == project.name]
+            mine |= set(self.executions)
+            faults = [self._recover(store, w, adopted) for w in folders if w.attempt.job_id not in mine]
+            for job in due:
+                if job.id not in mine | {workspace.attempt.job_id for workspace in folders}:
+                    self._write_off(store, job)
+            self._block(project.name, [fault for fault in faults if fault])
+            if self._serves(project):
+                self._ready[project.name] = project
+        except Unavailable as failure:
+            self._ready.pop(project.name, None)
+            self._block(project.name, [failure.message])
+        return adopted
+
+    def claim(self) -> Execution | None:
+        """The next job, taking the projects in turn. The caller steps it, then calls `release`."""
+        busy = sum(execution.occupies_slot for execution in list(self.executions.values()))
+        if busy >= self._concurrency or EVERYWHERE in self.blocked or not self._post.supervision.hold():
+            return None
+        for project in list(self._ready.values()):
+            if project.name in self.blocked:
+                continue
+            try:
+                execution = self._claim(project)
+            except Unavailable:
+                self._ready.pop(project.name, None)  # Until `maintain` reaches it again.
+                continue
+            if execution:
+                self._ready[project.name] = self._ready.pop(project.name, project)
+                return execution
+        return None
+
+    def release(self, execution: Execution) -> None:
+        job = execution.job
+        if job.cleanup_fault:
+            self._block(job.project, [job.cleanup_fault])
+        del self.executions[job.id]
+
+    def report(self, setup: str, draining: bool) -> None:
+        with self._stores.main.transaction() as tx:
+            tx.put(WorkerReport(tx.now(), setup, draining, self._served, dict(self.blocked)))
+
+    def _serves(self, project: Project) -> bool:
+        return self._served is None or project.name in self._served
+
+    def _block(self, scope: str, reasons: list[str]) -> None:
+        if reasons:
+            self.blocked[scope] = reasons[0]
+        else:
+            self.blocked.pop(scope, None)
+
+    def _claim(self, project: Project) -> Execution | None:
+        store = self._stores.of(project)
+        with store.transaction() as tx:
+            while (job := tx.lock_next(project.name)) and job.due(now := tx.now()):
+                changes.apply(tx, job, QueueDeadlinePassed(), now)
+            if job is None:
+                return None
+            job = changes.apply(tx, job, Claimed(self._executor, self._post.lease_s), now)
+            workspace = self._workspaces.of(Attempt.of(job))
+            execution = Execution(self._post, store, job, workspace, self._executors[self._executor])
+        self.executions[job.id] = execution
+        return execution
+
+    def _write_off(self, store: Store, job: Job) -> None:
+        """A running job with no folder here never started, or its guard on another machine has stopped it."""
+        with store.transaction() as tx:
+            job, now = changes.locked(tx, job.id), tx.now()
+            if job.lease_expires_at and job.due(now):
+                changes.apply(tx, job, WorkerLost(job.generation), now)
+
+    def _recover(self, store: Store, workspace: Workspace, adopted: list[Execution]) -> str | None:
+        """Deal with a leftover folder. Returns why that could not be done."""
+        with store.transaction() as tx:
+            job, now = tx.lock(workspace.attempt.job_id), tx.now()
+            if job is None or job.executor is None or not workspace.attempt.belongs_to(job):
+                return f"The folder {workspace.path} matches no job in the store. {_REMEDY}"
+            processes = self._executors[job.executor]
+            if job.lease_expires_at:
+                if job.executor is Executor.LOCAL and now < job.lease_expires_at:
+                    return None  # Its worker may be alive, and cut off.
+                job = changes.apply(tx, job, Adopted(self._post.lease_s), now)
+        process = processes.recover(workspace)
+        if job.open:
+            self.executions[job.id] = Execution(self._post, store, job, workspace, processes, process)
+            adopted.append(self.executions[job.id])
+            return None
+        process.stop()
+        if process.wait(_STOP_PATIENCE_S) is None:
+            return f"The processes of job {job.id} in {workspace.path} will not stop. {_REMEDY}"
+        fault = workspace.clean(keep_output=False)
+        self._note_cleanup(store, job, fault)  # Before the folder goes: nothing else would prompt it again.
+        if fault is None and (fault := workspace.remove()):
+            self._note_cleanup(store, job, fault)
+        return fault and f"Clean-up of job {job.id} failed: {fault}"
+
+    def _note_cleanup(self, store: Store, job: Job, fault: str | None) -> None:
+        if fault != job.cleanup_fault:
+            with store.transaction() as tx:
+                changes.apply(tx, changes.locked(tx, job.id), CleanupRetried(fault), tx.now())
