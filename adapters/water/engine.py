@@ -15,91 +15,33 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from ctypes import byref, c_double, c_int, c_long
-from enum import IntEnum
 from pathlib import Path
 from typing import Any, Self
 
-import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...domain.errors import Code, Failure
 from . import inp
 from .network import Floats, LinkKind, Mask, Network, Times
+from .quantities import Alert, Demand, Link, Node, Option
 from .units import FLOW_LPS, HEADLOSS_FORMULAS, PRESSURE_UNITS, Units
+
+__all__ = ["Alert", "Demand", "Engine", "EngineError", "Link", "Node", "Option", "clock"]
 
 _SPEC = importlib.util.find_spec("epanet")
 _LIBRARY: Any = ctypes.PyDLL(_SPEC and _SPEC.origin)
 _KW_PER_HP = 0.7457
-
-
-class Node(IntEnum):
-    ELEVATION = 0  # m
-    BASE_DEMAND = 1  # L/s, of the first category only: see `Engine.demands`.
-    EMITTER = 3  # L/s at 1 m of pressure
-    TANK_LEVEL = 8  # m. Reads the initial level; setting it moves the present level too.
-    DEMAND = 9  # L/s leaving the network, with emitters and leakage. For a tank, its inflow.
-    HEAD = 10  # m
-    PRESSURE = 11  # m. For a tank, its present level.
-    QUALITY = 12  # mg/L
-    TANK_DIAMETER = 17  # m
-    MIN_LEVEL = 20  # m
-    MAX_LEVEL = 21  # m
-    TANK_VOLUME = 24  # m3
-    MAX_VOLUME = 25  # m3
-    DEMAND_DEFICIT = 27  # L/s
-    EMITTER_FLOW = 29  # L/s
-    LEAKAGE_FLOW = 30  # L/s
-    DELIVERED_DEMAND = 31  # L/s that consumers get
-    FULL_DEMAND = 32  # L/s that consumers ask for
-
-
-class Link(IntEnum):
-    DIAMETER = 0  # mm
-    LENGTH = 1  # m
-    ROUGHNESS = 2  # Hazen-Williams C, Darcy-Weisbach mm or Manning n, as the file has it.
-    MINOR_LOSS = 3
-    INITIAL_STATUS = 4  # 0 closed, 1 open; reads 2 for a valve that is regulating.
-    INITIAL_SETTING = 5  # m for PRV, PSV and PBV; L/s for FCV; relative speed for a pump.
-    FLOW = 8  # L/s
-    VELOCITY = 9  # m/s
-    HEADLOSS = 10  # m
-    STATUS = 11  # Now, in a run.
-    SETTING = 12  # Now, in a run.
-    POWER = 13  # kW drawn by a pump
-    QUALITY = 14  # mg/L
-    LEAKAGE_FLOW = 28  # L/s
-
-
-class Option(IntEnum):
-    TRIALS = 0
-    ACCURACY = 1
-    QUALITY_TOLERANCE = 2
-    EMITTER_EXPONENT = 3
-    DEMAND_MULTIPLIER = 4
-    UNBALANCED = 14  # -1 stops the run; n continues after n more trials.
-    CHECK_FREQUENCY = 15
-    MAX_CHECK = 16
-    DAMP_LIMIT = 17
-    EMITTER_BACKFLOW = 24
-
-
-class Alert(IntEnum):
-    """The warning of one solution. EPANET gives one at most."""
-
-    NONE = 0
-    UNBALANCED = 1
-    UNSTABLE = 2
-    DISCONNECTED = 3
-    PUMP_CANNOT_DELIVER = 4
-    VALVE_CANNOT_DELIVER = 5
-    NEGATIVE_PRESSURE = 6
+_MISSING = -1e10
 
 
 _NODE_UNITS = {
     **dict.fromkeys((0, 8, 10, 17, 20, 21), "m"),
     **dict.fromkeys((1, 9, 27, 29, 30, 31, 32), "lps"),
-    **{3: "emitter", 11: "pressure_m", 24: "m3", 25: "m3"},
+    3: "emitter",
+    11: "pressure_m",
+    24: "m3",
+    25: "m3",
 }
 _LINK_UNITS = {0: "mm", 1: "m", 2: "roughness", 8: "lps", 9: "m", 10: "m", 28: "lps"}
 # The hydraulic step comes after the steps that bound it, and the report start after the duration.
@@ -122,16 +64,6 @@ class EngineError(Failure):
         self.number = number  # EPANET's; 110 means that it could not solve the equations.
 
 
-@attrs.frozen
-class Demand:
-    """One category of a junction's demand: base x pattern x the global multiplier."""
-
-    node: int
-    category: int
-    base_lps: float
-    pattern: str | None  # The default pattern is filled in; None means constant.
-
-
 class Engine:
     """One open model, good for any number of runs. Changes last until it is closed."""
 
@@ -141,11 +73,14 @@ class Engine:
         self._solving = False
         self._extras: dict[tuple[int, int], float] = {}
         self.alert = Alert.NONE  # Of the latest solution.
-        self._open(inp.for_engine(inp.read(source) if isinstance(source, Path) else source), folder)
+        self._open(inp.read(source) if isinstance(source, Path) else source, folder)
         self.units = self._read_units()
         self.network = self._read_network()
         self._call("setstatusreport", 0)
         self._call("setreport", b"MESSAGES NO")
+        self.set_option(
+            Option.EMITTER_BACKFLOW, 0
+        )  # Or a leak at negative pressure would supply the network.
         self._correct_constant_power()
 
     def __enter__(self) -> Self:
@@ -211,6 +146,12 @@ class Engine:
     def open_links(self) -> Mask:
         """The links that pass water in the latest solution."""
         return self.links(Link.STATUS) > 0
+
+    def has_leakage(self) -> bool:
+        """Whether the file gives any pipe a leak under [LEAKAGE]."""
+        return any(
+            self._bulk("getlinkvalues", code, len(self.network.link_ids), 1.0).any() for code in (26, 27)
+        )
 
     def option(self, option: Option) -> float:
         return self._get(c_double, "getoption", option)
@@ -285,7 +226,7 @@ class Engine:
         self._call("setbasedemand", int(node) + 1, int(category) + 1, c_double(base_lps / self.units.lps))
 
     def scale_demands(self, demands: Sequence[Demand], factors: ArrayLike) -> None:
-        """Set each of `demands` to its base times its node's factor (or one for all). Calls do not compound."""
+        """Set each of `demands` to its base times its node's factor, or one for all. Never compounds."""
         by_node = np.broadcast_to(np.asarray(factors), len(self.network.node_ids)).tolist()
         for demand in demands:
             if demand.base_lps:
@@ -312,25 +253,39 @@ class Engine:
 
     def controlled_links(self) -> set[int]:
         """The links that a control, a rule or a speed pattern acts on."""
-        found = {self._control_link(index) for index in range(1, self.count("controls") + 1)}
-        found |= {action[3] for action in self._rule_actions()}
-        return found | {p for p in self.network.pumps.tolist() if self._get(c_double, "getlinkvalue", p + 1, 15)}
+        found = {self._control(index)[1].value - 1 for index in range(1, self.count("controls") + 1)}
+        found |= {action[3] - 1 for action in self._rule_actions()}
+        return found | set(filter(self._speed_pattern, self.network.pumps.tolist()))
 
-    def disable_controls(self, links: Iterable[int]) -> None:
-        """Free links of their controls, rule actions and speed patterns, for good. Works in mid-run.
+    def disable_controls(self, links: Iterable[int]) -> Callable[[], None]:
+        """Free links of their controls, rule actions and speed patterns. Works in mid-run.
 
-        A rule keeps its actions on other links.
+        A rule keeps its actions on other links. Calling the result puts everything back.
         """
         chosen = {int(link) for link in links}
-        for index in range(self.count("controls"), 0, -1):
-            # Deleted, because EPANET still obeys a disabled control that watches a junction's pressure.
-            if self._control_link(index) in chosen:
-                self._call("deletecontrol", index)
-        for branch, rule, action, link in self._rule_actions():
-            if link in chosen:  # An action with neither status nor setting does nothing.
-                self._call(f"set{branch}action", rule, action, link + 1, -1, c_double(-1e10))
+        undo: list[tuple[Any, ...]] = []
+        for index in range(1, self.count("controls") + 1):
+            kind, link, setting, node, level = self._control(index)
+            if link.value - 1 in chosen:
+                if 0 < node.value <= len(self.network.junctions):
+                    # EPANET obeys a disabled control on a junction's pressure, but not a disabled timer.
+                    undo.append(("setcontrol", index, kind, link, setting, node, level))
+                    self._call("setcontrol", index, 2, link, c_double(_MISSING), 0, c_double(0))
+                undo.append(("setcontrolenabled", index, self._get(c_int, "getcontrolenabled", index)))
+                self._call("setcontrolenabled", index, 0)
+        for branch, rule, action, link, status, setting in self._rule_actions():
+            if link - 1 in chosen:  # An action with neither status nor setting does nothing.
+                undo.append((f"set{branch}action", rule, action, link, status, c_double(setting)))
+                self._call(f"set{branch}action", rule, action, link, -1, c_double(_MISSING))
         for pump in chosen.intersection(self.network.pumps.tolist()):
+            undo.append(("setlinkvalue", pump + 1, 15, c_double(self._speed_pattern(pump))))
             self._call("setlinkvalue", pump + 1, 15, c_double(0))
+
+        def restore() -> None:
+            for call in undo:
+                self._call(*call)
+
+        return restore
 
     def remove_check_valve(self, pipe: int) -> None:
         """Make a check-valve pipe a plain one, which can be closed. Ends any run."""
@@ -360,7 +315,9 @@ class Engine:
         link = self._get(c_int, "addlink", name.encode(), LinkKind.PIPE, name.encode(), end_id.encode())
         self._call("setlinknodes", pipe + 1, self._get(c_int, "getnodeindex", start_id.encode()), node)
         for code in (Link.DIAMETER, Link.ROUGHNESS, 6, 7, 26, 27):  # With reaction and leakage coefficients.
-            self._call("setlinkvalue", link, code, c_double(self._get(c_double, "getlinkvalue", pipe + 1, code)))
+            self._call(
+                "setlinkvalue", link, code, c_double(self._get(c_double, "getlinkvalue", pipe + 1, code))
+            )
         length = self._get(c_double, "getlinkvalue", pipe + 1, Link.LENGTH)
         self._call("setlinkvalue", pipe + 1, Link.LENGTH, c_double(length * fraction))
         self._call("setlinkvalue", link, Link.LENGTH, c_double(length * (1 - fraction)))
@@ -380,6 +337,10 @@ class Engine:
         """Solve at the present time, and return it. May be repeated after a change. Sets `alert`."""
         time = c_long()
         self.alert = Alert(self._call("runH", byref(time)))
+        if self.alert > Alert.UNSTABLE and self._get(c_double, "getstatistic", 0) > self.option(
+            Option.TRIALS
+        ):
+            self.alert = Alert.UNSTABLE  # EPANET lets a lesser warning hide this one.
         return time.value
 
     def advance(self, at_most_s: int | None = None) -> int:
@@ -414,7 +375,7 @@ class Engine:
             if before:
                 before(time)
             self.solve()
-            if halts and self.alert and not self.balanced():
+            if halts and not self.balanced():
                 raise EngineError(1, f"EPANET could not balance the network at {clock(time)} and halted.")
             yield time
             while len(ahead) > 1 and ahead[-1] <= time:
@@ -425,8 +386,8 @@ class Engine:
             time += step
 
     def balanced(self) -> bool:
-        """Whether the latest solution converged. Another `alert` can hide that it did not."""
-        return self._get(c_double, "getstatistic", 1) <= self.option(Option.ACCURACY)
+        """Whether the latest solution converged."""
+        return self.alert != Alert.UNBALANCED
 
     def snapshot(self, time_s: int = 0, *, warm: bool = True) -> None:
         """Solve once with the patterns as at `time_s`, and the initial tank levels, statuses and settings.
@@ -465,7 +426,12 @@ class Engine:
             self._call("setlinkvalue", pipe + 1, 7, c_double(0))
 
     def contaminate(
-        self, node: int, mass_rate_mg_per_min: float, start_s: int, injection_s: int, stops: Iterable[int] = ()
+        self,
+        node: int,
+        mass_rate_mg_per_min: float,
+        start_s: int,
+        injection_s: int,
+        stops: Iterable[int] = (),
     ) -> Iterator[int]:
         """One quality run on the saved hydraulics, after `prepare_contaminant`. Yields the time of each step.
 
@@ -486,7 +452,8 @@ class Engine:
             yield 0
             for end in sorted(end for end in ends if 0 < end <= duration):
                 if rate != (wanted := mass_rate_mg_per_min * (start_s <= time < start_s + injection_s)):
-                    self._call("setnodevalue", source, 5, c_double(rate := wanted))
+                    # Never quite zero: EPANET would leave a reservoir at its last concentration for good.
+                    self._call("setnodevalue", source, 5, c_double((rate := wanted) or 1e-300))
                 if step != end - time:
                     self.set_times(quality_step_s=(step := end - time))
                 self._call("stepQ", scratch)
@@ -541,24 +508,29 @@ class Engine:
             self._solving = False
             self._call("closeH")
 
-    def _control_link(self, index: int) -> int:
-        link, whole, real = c_int(), byref(c_int()), byref(c_double())
-        self._call("getcontrol", index, whole, byref(link), real, whole, real)
-        return link.value - 1
+    def _speed_pattern(self, pump: int) -> float:
+        return self._get(c_double, "getlinkvalue", pump + 1, 15)
 
-    def _rule_actions(self) -> list[tuple[str, int, int, int]]:
-        """(then or else, rule, action, link)"""
-        found: list[tuple[str, int, int, int]] = []
-        thens, elses, link, whole, real = c_int(), c_int(), c_int(), byref(c_int()), byref(c_double())
+    def _control(self, index: int) -> tuple[Any, ...]:
+        """(kind, link, setting, node, level), as C values."""
+        parts = c_int(), c_int(), c_double(), c_int(), c_double()
+        self._call("getcontrol", index, *map(byref, parts))
+        return parts
+
+    def _rule_actions(self) -> list[tuple[str, int, int, int, int, float]]:
+        """(then or else, rule, action, link, status, setting), numbered as EPANET does."""
+        found: list[tuple[str, int, int, int, int, float]] = []
+        thens, elses, link, status, setting = c_int(), c_int(), c_int(), c_int(), c_double()
         for rule in range(1, self.count("rules") + 1):
-            self._call("getrule", rule, whole, byref(thens), byref(elses), real)
+            self._call("getrule", rule, byref(c_int()), byref(thens), byref(elses), byref(c_double()))
             for branch, count in (("then", thens.value), ("else", elses.value)):
                 for action in range(1, count + 1):
-                    self._call(f"get{branch}action", rule, action, byref(link), whole, real)
-                    found.append((branch, rule, action, link.value - 1))
+                    self._call(f"get{branch}action", rule, action, byref(link), byref(status), byref(setting))
+                    found.append((branch, rule, action, link.value, status.value, setting.value))
         return found
 
-    def _open(self, content: bytes, folder: Path) -> None:
+    def _open(self, text: str, folder: Path) -> None:
+        content = inp.for_engine(text)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             model, report = Path(scratch, "model.inp"), Path(scratch, "report.txt")
             model.write_bytes(content)
@@ -572,7 +544,7 @@ class Engine:
                 return
             _LIBRARY.EN_close(self._project)
             self.close()
-            faults = inp.explain(report.read_text("utf-8", "replace"), content) or _error_text(number)
+            faults = inp.explain(report.read_text("utf-8", "replace"), text) or _error_text(number)
         raise Failure(Code.INVALID_INPUT, f"EPANET cannot use this network: {faults}. Correct the file.")
 
     def _correct_constant_power(self) -> None:
@@ -590,7 +562,11 @@ class Engine:
     # These loops run once for every node or link, so they go round `_call`.
 
     def _ids(self, function: str, count: int) -> list[str]:
-        read, project, name = getattr(_LIBRARY, "EN_" + function), self._project, ctypes.create_string_buffer(64)
+        read, project, name = (
+            getattr(_LIBRARY, "EN_" + function),
+            self._project,
+            ctypes.create_string_buffer(64),
+        )
         return [name.value.decode() for index in range(1, count + 1) if not read(project, index, name)]
 
     def _integers(self, function: str, count: int) -> list[int]:
@@ -607,7 +583,9 @@ class Engine:
             (np.nan, np.nan) if coordinate(project, node, at_x, at_y) else (x.value, y.value)
             for node in range(1, nodes + 1)
         ]
-        pairs = [(start.value, end.value) for n in range(1, links + 1) if not ends(project, n, at_start, at_end)]
+        pairs = [
+            (start.value, end.value) for n in range(1, links + 1) if not ends(project, n, at_start, at_end)
+        ]
         return Network(
             node_ids=self._ids("getnodeid", nodes),
             node_kinds=np.array(self._integers("getnodetype", nodes), dtype=np.intp),
@@ -619,7 +597,11 @@ class Engine:
             lengths_m=self._bulk("getlinkvalues", Link.LENGTH, links, self.units.m),
             diameters_mm=self._bulk("getlinkvalues", Link.DIAMETER, links, self.units.mm),
             vertices={
-                link: [(x.value, y.value) for n in range(bends) if not vertex(project, link + 1, n + 1, at_x, at_y)]
+                link: [
+                    (x.value, y.value)
+                    for n in range(bends)
+                    if not vertex(project, link + 1, n + 1, at_x, at_y)
+                ]
                 for link, bends in enumerate(self._integers("getvertexcount", links))
                 if bends
             },

@@ -1,6 +1,5 @@
 """A network as read-only arrays in SI. Nodes and links are numbered from 0, junctions first."""
 
-import difflib
 import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...domain.errors import Code, Failure
+from .ids import unknown_id
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -138,6 +138,12 @@ class Network:
             found[end].append((link, start))
         return found
 
+    @cached_property
+    def pipe_shares_m(self) -> Floats:
+        """For each node, half the length of each pipe that meets it."""
+        halves = np.repeat(self.lengths_m[self.pipes] / 2, 2)
+        return np.bincount(self.link_ends[self.pipes].ravel(), halves, len(self.node_ids)).astype(float)
+
     def components(self, usable: Mask | None = None) -> Indices:
         """For each node, the lowest node that the usable links join it to, in either direction."""
         return components(len(self.node_ids), self.link_ends if usable is None else self.link_ends[usable])
@@ -179,15 +185,3 @@ def components(count: int, edges: Indices) -> Indices:
         apart = first != second
         first, second = first[apart], second[apart]
     return labels
-
-
-def unknown_id(kind: str, name: str, known: Iterable[str], other_kind: str = "") -> Failure:
-    spellings = {item.casefold(): item for item in known}
-    wanted = name.strip().casefold()[:80]
-    near = [item for item in spellings if item.endswith(wanted) and not item[: -len(wanted)][-1:].isdigit()]
-    near = list(dict.fromkeys(sorted(near, key=len)[:2] + difflib.get_close_matches(wanted, spellings, 5)))
-    message = f"The network has no {kind} {name[:80]!r}"
-    message += f", though a {other_kind} has that id." if other_kind else "."
-    if near:
-        message += f" Near matches: {', '.join(spellings[item] for item in near[:5])}."
-    return Failure(Code.INVALID_ARGUMENT, f"{message} describe_network lists the ids.")

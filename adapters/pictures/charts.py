@@ -1,0 +1,90 @@
+"""Draws panels of curves over one x axis."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from ...domain.pictures import Chart, Curve, Panel
+from .style import FAINT, INK, TEXT, add_legend, clipped, numbers
+
+# Okabe and Ito's colours, which readers with colour blindness can tell apart.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b6b6b", "#000000")
+_LEGEND_ROWS_MAX = 10
+_BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1.5}
+
+
+def draw_chart(figure: Figure, chart: Chart) -> None:
+    panels = chart.panels or [Panel("", [])]
+    figure.set_figheight(max(4.8, min(1.0 + 2.3 * len(panels), 16)))
+    column: Any = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
+    unit = 86400 if chart.dates else 1  # matplotlib counts days from 1970.
+    for axes, panel in zip(column, panels, strict=True):
+        _draw_panel(axes, panel, unit)
+        for event in chart.events:
+            axes.axvline(event.at / unit, color=INK, linewidth=0.9, linestyle=":")
+    low, high = column[0].get_xlim()
+    for row, event in enumerate(chart.events[:12]):
+        late = event.at / unit > low + 0.8 * (high - low)
+        column[0].annotate(
+            clipped(event.label, 40),
+            (event.at / unit, 1),
+            (-4 if late else 4, -3 - 14 * (row % 4)),
+            xycoords=("data", "axes fraction"),
+            textcoords="offset points",
+            ha="right" if late else "left",
+            va="top",
+            fontsize=9,
+            bbox=_BACKING,
+            **TEXT,
+        )
+    bottom = column[-1]
+    bottom.set_xlabel(clipped(chart.x_label, 100), **TEXT)
+    if chart.dates:
+        locator = dates.AutoDateLocator(tz="UTC")
+        bottom.xaxis.set_major_locator(locator)
+        bottom.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, tz="UTC", usetex=False))
+    else:
+        steps = (
+            [1, 1.2, 2.4, 3, 6, 10] if "hour" in chart.x_label.lower() and high - low > 12 else [1, 2, 5, 10]
+        )
+        whole = all((numbers(curve.x) % 1 == 0).all() for panel in panels for curve in panel.curves)
+        bottom.xaxis.set_major_locator(MaxNLocator(10, steps=steps, integer=whole or high - low > 12))
+    figure.align_ylabels(column)
+
+
+def _draw_panel(axes: Any, panel: Panel, unit: float) -> None:
+    entries: list[tuple[Any, str]] = []
+    colours, colour, previous = itertools.cycle(_COLOURS), INK, None
+    for curve in panel.curves:
+        # "T1, base run", dashed and straight after "T1", is the same thing in another case.
+        if not (previous and curve.style == "dashed" and curve.label.startswith(previous.label)):
+            colour = next(colours)
+        entries.append((_draw_curve(axes, curve, colour, unit), curve.label))
+        previous = curve
+    for level in panel.levels:
+        line = axes.axhline(level.at, color=INK, linewidth=0.9, linestyle=(0, (6, 2, 1, 2)))
+        entries.append((line, level.label))
+    axes.set_ylabel(clipped(panel.y_label, 40), **TEXT)
+    axes.grid(color=FAINT, linewidth=0.6)
+    axes.set_axisbelow(True)
+    axes.margins(x=0.01, y=0.08)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color("#8a949e")
+    axes.tick_params(colors="#52606d", labelsize=9)
+    axes.ticklabel_format(axis="y", useOffset=False)
+    add_legend(axes, entries[:_LEGEND_ROWS_MAX], loc="upper left", bbox_to_anchor=(1.005, 1))
+
+
+def _draw_curve(axes: Any, curve: Curve, colour: str, unit: float) -> Any:
+    x, y = numbers(curve.x) / unit, numbers(curve.y)
+    if curve.style == "bars" and len(x):
+        gaps = np.diff(np.unique(x[np.isfinite(x)]))
+        return axes.bar(x, y, width=0.8 * (gaps.min() if len(gaps) else 1), color=colour)
+    if curve.style == "dots" or len(x) == 1:
+        return axes.plot(x, y, "o", color=colour, markersize=5 if len(x) < 100 else 2)[0]
+    width = 1.7 if len(x) < 600 else 1.0
+    return axes.plot(x, y, "--" if curve.style == "dashed" else "-", color=colour, linewidth=width)[0]

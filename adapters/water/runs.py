@@ -1,0 +1,165 @@
+"""Runs a model from start to end and records it. Every simulating tool is built on this."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import attrs
+
+from ...domain.errors import Code, Failure
+from ...ports.calculation import Context
+from . import inp
+from .arguments import Simulated
+from .engine import Alert, Engine, EngineError, Option, clock
+from .record import Recorder, Run
+from .supply import Supply
+
+VALUES_MAX = 100_000_000  # 400 MB. BWSN 2 gives 3 million, a week of L-Town at five minutes 8 million.
+STEPS_MAX = 2_000_000
+REQUIRED_PRESSURE_M = 20.0
+
+
+class Event:
+    """What a tool does to a run. This one does nothing."""
+
+    def prepare(self, engine: Engine) -> None:
+        """Change the model before the run."""
+
+    def stops_s(self, duration_s: int) -> Sequence[int]:
+        """Times that need a solution, though they are not reported."""
+        return ()
+
+    def before(self, engine: Engine, time_s: int) -> None:
+        """Change it ahead of a solution."""
+
+    def settle(self, engine: Engine, supply: Supply) -> None:
+        """Adjust it after a solution, and solve again."""
+
+    def observe(self, engine: Engine, supply: Supply, time_s: int) -> None:
+        """Read a final solution."""
+
+    def finish(self, engine: Engine, run: Run) -> None:
+        """Use the engine before it is closed."""
+
+
+E = TypeVar("E", bound=Event)
+
+
+@attrs.frozen(kw_only=True)
+class Study:
+    """How to run a model. Runs of one study have the same report times, so they can be compared."""
+
+    text: str
+    arguments: Simulated
+    context: Context
+    pressure_driven: bool | None = None  # None: as the file says.
+    required_pressure_m: float | None = None
+    duration_s: int | None = None
+    moments_s: Sequence[int] = ()  # Reported too. The first is when the event starts.
+    precise: bool = False  # For runs whose differences matter.
+    timed: bool = False  # A snapshot will not do.
+    save: bool = False
+    quiet: bool = False  # Reports no progress.
+
+    def run(self, event: Callable[[], E], share: tuple[float, float] = (0, 1)) -> tuple[Run, E]:
+        """`share` is the part of the job's progress that this run stands for."""
+        try:
+            try:
+                return self._run(event(), share, damped=False)
+            except EngineError as error:
+                if error.number != 110:
+                    raise
+                return self._run(event(), share, damped=True)
+        except EngineError as error:
+            raise Failure(error.code, f"{error.message} {_ADVICE.get(error.number, '')}".strip()) from None
+
+    def _run(self, event: E, share: tuple[float, float], *, damped: bool) -> tuple[Run, E]:
+        with Engine(self.text, self.context.folder) as engine:
+            halts = engine.option(Option.UNBALANCED) < 0 and not self.arguments.continue_unbalanced
+            notes = self._configure(engine, damped)
+            recorder = Recorder(engine.network, self._report_times(engine), notes)
+            event.prepare(engine)
+            supply, duration = Supply(engine), engine.times.duration_s
+            recorder.begin(engine)
+
+            def before(time_s: int) -> None:
+                supply.before()
+                event.before(engine, time_s)
+
+            shown = 2.0 if self.quiet else -1.0
+            for time_s in engine.steps([*recorder.times_s, *event.stops_s(duration)], before, save=self.save):
+                supply.after()
+                event.settle(engine, supply)
+                if halts and engine.alert == Alert.UNBALANCED:
+                    raise EngineError(
+                        1, f"EPANET could not balance the network at {clock(time_s)} and halted."
+                    )
+                recorder.add(engine, supply, time_s)
+                event.observe(engine, supply, time_s)
+                if (done := time_s / max(duration, 1)) > shown + 0.01:
+                    shown = done
+                    self.context.progress(share[0] + done * (share[1] - share[0]), f"at {clock(time_s)}")
+            run = recorder.finish(engine)
+            event.finish(engine, run)
+            return run, event
+
+    def _configure(self, engine: Engine, damped: bool) -> list[str]:
+        notes = unit_warnings(self.text)
+        for duration in (self.duration_s, self.arguments.duration):
+            if duration is not None:
+                engine.set_times(duration_s=duration)
+        if self.arguments.report_step_s:
+            engine.set_times(report_step_s=self.arguments.report_step_s)
+        if engine.option(Option.UNBALANCED) < 0:  # We halt the run ourselves, once a step has settled.
+            engine.set_option(Option.UNBALANCED, 10 if self.arguments.continue_unbalanced else 0)
+        if self.precise or damped:
+            engine.set_option(Option.ACCURACY, min(engine.option(Option.ACCURACY), 0.001))
+        if damped:
+            engine.set_option(Option.DAMP_LIMIT, 0.01)
+            engine.set_option(Option.CHECK_FREQUENCY, 10)
+            notes.append("EPANET could not solve this model with its own solver options, so it was damped.")
+        in_file, minimum_m, _, exponent = engine.demand_model()
+        if self.pressure_driven is False:
+            engine.demand_driven()
+        elif self.required_pressure_m is not None or (self.pressure_driven and not in_file):
+            required_m = self.required_pressure_m or REQUIRED_PRESSURE_M
+            engine.pressure_driven(
+                required_m, minimum_m if in_file and minimum_m < required_m - 0.5 else 0, exponent
+            )
+        return notes
+
+    def _report_times(self, engine: Engine) -> list[int]:
+        times, network = engine.times, engine.network
+        duration = times.duration_s
+        if self.timed and not duration:
+            raise Failure(
+                Code.INVALID_ARGUMENT, "This needs a run over time, not a snapshot. Give a duration."
+            )
+        if self.moments_s and self.moments_s[0] >= max(duration, 1):
+            raise Failure(
+                Code.INVALID_ARGUMENT,
+                f"start_s is {self.moments_s[0]}, but the run ends at {duration} s. Give a longer duration.",
+            )
+        regular = range(times.report_start_s, duration, times.report_step_s)
+        values = (len(regular) + 1) * (3 * len(network.node_ids) + 2 * len(network.link_ids))
+        if values > VALUES_MAX or duration // times.hydraulic_step_s > STEPS_MAX:
+            raise Failure(
+                Code.TOO_LARGE,
+                f"This run would take {duration // times.hydraulic_step_s:,} steps and report "
+                f"{values:,} values; "
+                f"the limits are {STEPS_MAX:,} and {VALUES_MAX:,}. Shorten duration or raise report_step_s.",
+            )
+        return sorted({*regular, duration, *(moment for moment in self.moments_s if moment < duration)})
+
+
+def unit_warnings(text: str) -> list[str]:
+    if any(words[0].upper().startswith("UNIT") for words in inp.rows(text, "[OPTIONS]")):
+        return []
+    return ["The file has no Units line under [OPTIONS], so EPANET reads it as gallons per minute and feet."]
+
+
+_ADVICE = {
+    1: "No result is given for a part of a run. Set continue_unbalanced to true to go on with a warning, or "
+    "look for controls, pumps or valves that switch back and forth at that time.",
+    110: "Look for a part of the network that only closed links or flow control valves feed, or try a "
+    "pressure-driven run.",
+}
