@@ -33,7 +33,9 @@ def check_version(found: int, known: int, may_upgrade: bool = False) -> None:
             f"The store has format {found}, and this Forebay knows formats up to {known}. Upgrade Forebay."
         )
     if found < known and not may_upgrade:
-        raise WrongSchema(f"The store has format {found}, and this Forebay needs {known}. Run `forebay migrate`.")
+        raise WrongSchema(
+            f"The store has format {found}, and this Forebay needs {known}. Run `forebay migrate`."
+        )
 
 
 def _microseconds(moment: datetime | None) -> int | None:
@@ -64,7 +66,7 @@ class SqlTransaction(ABC):
         self._write(
             "INSERT INTO jobs (id, project, submitter, operation_id, investigation_id, fingerprint,"
             " status, due_at, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(job.id, job.project, job.caller.user, job.operation_id, job.investigation_id),
+            *(job.id, job.project, job.caller.user, job.operation_id, job.request.investigation_id),
             *(fingerprint(job.request), *_changing(job)),
         )
 
@@ -92,11 +94,15 @@ class SqlTransaction(ABC):
         return _jobs(self._read(statement, project, _microseconds(now), limit))
 
     def record(self, kind: type[R], scope: str, key: str) -> R | None:
-        rows = self._read("SELECT body FROM records WHERE kind = ? AND scope = ? AND key = ?", kind.KIND, scope, key)
+        rows = self._read(
+            "SELECT body FROM records WHERE kind = ? AND scope = ? AND key = ?", kind.KIND, scope, key
+        )
         return _codec.loads(rows[0][0], kind) if rows else None
 
     def records(self, kind: type[R], scope: str) -> list[R]:
-        rows = self._read("SELECT body FROM records WHERE kind = ? AND scope = ? ORDER BY key", kind.KIND, scope)
+        rows = self._read(
+            "SELECT body FROM records WHERE kind = ? AND scope = ? ORDER BY key", kind.KIND, scope
+        )
         return [_codec.loads(body, kind) for (body,) in rows]
 
     def put(self, record: Record) -> None:
@@ -107,7 +113,12 @@ class SqlTransaction(ABC):
         )
 
     def delete(self, record: Record) -> None:
-        self._write("DELETE FROM records WHERE kind = ? AND scope = ? AND key = ?", record.KIND, record.scope, record.key)
+        self._write(
+            "DELETE FROM records WHERE kind = ? AND scope = ? AND key = ?",
+            record.KIND,
+            record.scope,
+            record.key,
+        )
 
     def put_piece(self, owner: str, name: str, offset: int, data: bytes) -> None:
         self._write(
@@ -131,7 +142,9 @@ class SqlTransaction(ABC):
 
     def delete_pieces(self, owner: str, limit: int) -> int:
         some = "SELECT owner, name, stop FROM pieces WHERE owner = ? LIMIT ?"
-        return len(self._write(f"DELETE FROM pieces WHERE (owner, name, stop) IN ({some}) RETURNING 1", owner, limit))
+        return len(
+            self._write(f"DELETE FROM pieces WHERE (owner, name, stop) IN ({some}) RETURNING 1", owner, limit)
+        )
 
 
 def _changing(job: Job) -> tuple[object, ...]:
@@ -158,5 +171,7 @@ def _where(selection: Selection) -> tuple[str, list[str]]:
     terms = [f"{column} = ?" for column in given]
     if selection.statuses is not None:
         # Written out, because the best plan depends on which they are.
-        terms.append("status IN ({})".format(", ".join(f"'{Status(status)}'" for status in selection.statuses)))
+        terms.append(
+            "status IN ({})".format(", ".join(f"'{Status(status)}'" for status in selection.statuses))
+        )
     return " AND ".join(terms), list(given.values())

@@ -84,7 +84,8 @@ def grant(caller: Caller, user: User | None, project: Project | None, needed: Ro
     role = user.roles.get(caller.project) if user else None
     if project is None or role is None:
         raise Failure(
-            Code.FORBIDDEN, f"{caller.user} is not a member of project {caller.project}. Ask its administrator."
+            Code.FORBIDDEN,
+            f"{caller.user} is not a member of project {caller.project}. Ask its administrator.",
         )
     if list(Role).index(role) < list(Role).index(needed):
         raise Failure(

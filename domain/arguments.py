@@ -20,7 +20,13 @@ from .errors import Code, Failure
 
 A = TypeVar("A")
 
-_JSON_TYPES: dict[Any, str] = {str: "string", Path: "string", int: "integer", float: "number", bool: "boolean"}
+_JSON_TYPES: dict[Any, str] = {
+    str: "string",
+    Path: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+}
 
 
 def argument(
@@ -116,7 +122,9 @@ def _choices(kind: Any) -> list[Any]:
 
 def _field_schema(field: "attrs.Attribute[Any]") -> dict[str, Any]:
     shown = type(field.default) in (str, int, float, bool)
-    return schema(field.type) | field.metadata.get("schema", {}) | ({"default": field.default} if shown else {})
+    return (
+        schema(field.type) | field.metadata.get("schema", {}) | ({"default": field.default} if shown else {})
+    )
 
 
 def _explain(error: BaseException, kind: type | None) -> str:

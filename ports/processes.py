@@ -36,6 +36,8 @@ class Workspace(Protocol):
         """The result's pieces: blob name, offset and at most `PIECE_BYTES` bytes."""
         ...
 
+    def read_output(self, blob: str, offset: int, length: int) -> bytes: ...
+
     def clean(self, keep_output: bool) -> str | None:
         """Remove what the ledger lists, the inputs and the scratch files. Returns what went wrong, if anything."""
 
@@ -82,3 +84,14 @@ class Processes(Protocol):
     def recover(self, workspace: Workspace) -> Process:
         """Whatever an earlier worker left of the attempt. Never starts it again."""
         ...
+
+
+class Databases(Protocol):
+    """Temporary databases, each with a role of the same name that reaches nothing else."""
+
+    def create(self, name: str) -> str:
+        """Returns its address."""
+        ...
+
+    def drop(self, name: str) -> None:
+        """Also one that was never created, or only in part."""

@@ -19,7 +19,9 @@ R = TypeVar("R", bound=Record)
 class _Tables:
     jobs: dict[str, Job] = attrs.Factory(dict[str, Job])  # In order of insertion.
     records: dict[tuple[str, str, str], Any] = attrs.Factory(dict[tuple[str, str, str], Any])
-    pieces: dict[tuple[str, str, int], bytes] = attrs.Factory(dict[tuple[str, str, int], bytes])  # By end offset.
+    pieces: dict[tuple[str, str, int], bytes] = attrs.Factory(
+        dict[tuple[str, str, int], bytes]
+    )  # By end offset.
 
 
 class MemoryStore:
@@ -162,6 +164,6 @@ class _Transaction:
             and wanted.user in (None, job.caller.user)
             and (wanted.statuses is None or job.status in wanted.statuses)
             and wanted.operation_id in (None, job.operation_id)
-            and wanted.investigation_id in (None, job.investigation_id)
+            and wanted.investigation_id in (None, job.request.investigation_id)
             and (wanted.fingerprint is None or wanted.fingerprint == fingerprint(job.request))
         ]

@@ -62,12 +62,13 @@ class AdvisorySupervision:
 
 
 def listen(url: str, hear: Callable[[str, Status], None]) -> Callable[[], None]:
-    stopped = threading.Event()
+    stopped, listening = threading.Event(), threading.Event()
 
     def relay() -> None:
         while not stopped.is_set():
             with suppress(Unavailable), connections.translated(), connections.patient(url) as connection:
                 connection.execute(f"LISTEN {CHANNEL}")
+                listening.set()
                 while not stopped.is_set():
                     for note in connection.notifies(timeout=_RECHECK_S):
                         job_id, _, status = note.payload.partition(" ")
@@ -76,4 +77,5 @@ def listen(url: str, hear: Callable[[str, Status], None]) -> Callable[[], None]:
             stopped.wait(_RECHECK_S)
 
     threading.Thread(target=relay, name="hints", daemon=True).start()
+    listening.wait(_RECHECK_S)
     return stopped.set

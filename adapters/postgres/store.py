@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import psycopg
+from psycopg.sql import SQL, Identifier
 from psycopg_pool import ConnectionPool
 
 from ...domain.errors import Effect
@@ -56,6 +57,11 @@ class PostgresStore:
             for number, script in enumerate(scripts[version:], version + 1):
                 connection.execute(script.encode())
                 connection.execute("INSERT INTO forebay_migrations VALUES (%s)", [number])
+            # By default every role may connect, and a job's temporary role must not.
+            if version == 0:
+                name = Identifier(connection.execute("SELECT current_database()").fetchall()[0][0])
+                connection.execute(SQL("GRANT CONNECT ON DATABASE {} TO CURRENT_USER").format(name))
+                connection.execute(SQL("REVOKE ALL ON DATABASE {} FROM PUBLIC").format(name))
             return len(scripts) - version
 
     def check_schema(self) -> None:

@@ -92,7 +92,12 @@ class SqliteStore:
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._file, timeout=0, isolation_level=None, check_same_thread=False)
-        for pragma in ("synchronous = FULL", "fullfsync = ON", "secure_delete = OFF", "journal_size_limit = 8388608"):
+        for pragma in (
+            "synchronous = FULL",
+            "fullfsync = ON",
+            "secure_delete = OFF",
+            "journal_size_limit = 8388608",
+        ):
             _execute(connection, f"PRAGMA {pragma}")
         return connection
 

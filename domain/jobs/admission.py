@@ -20,7 +20,7 @@ def digest(value: Any) -> str:
 
 def fingerprint(request: Request) -> str:
     contents = {file.path: file.sha256 for file in request.inputs}
-    return digest([request.tool, request.arguments, contents, request.write_digest])
+    return digest([request.tool, request.arguments, contents, request.investigation_id, request.write_digest])
 
 
 def same_but_for_files(first: Request, second: Request) -> bool:

@@ -67,6 +67,7 @@ class Request:
     tool: str
     arguments: Mapping[str, Any]
     inputs: tuple[Input, ...] = ()
+    investigation_id: str | None = None
     write_digest: str | None = None  # The approved preview, where the job is to write project data.
 
     @property
@@ -85,7 +86,6 @@ class Job:
     limits: Limits
     created_at: datetime
     updated_at: datetime
-    investigation_id: str | None = None
     status: Status = Status.QUEUED
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -135,7 +135,9 @@ class Job:
         """What callers are told is wrong. A failed clean-up comes first, because it holds up the project."""
         if self.cleanup_fault is None:
             return self.problem
-        earlier = f" The job itself ended with {self.problem.code}: {self.problem.message}" if self.problem else ""
+        earlier = (
+            f" The job itself ended with {self.problem.code}: {self.problem.message}" if self.problem else ""
+        )
         return Problem(
             Code.CLEANUP_FAILED,
             f"Clean-up failed: {self.cleanup_fault} No other job of this project starts until that is put "

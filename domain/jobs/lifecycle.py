@@ -78,7 +78,9 @@ class Stopped(Ending):
     """Stopped on request: a caller's, or on a cluster an administrator's."""
 
 
-Event = Claimed | Adopted | CancelRequested | QueueDeadlinePassed | Purged | CleanupRetried | Heartbeat | Ending
+Event = (
+    Claimed | Adopted | CancelRequested | QueueDeadlinePassed | Purged | CleanupRetried | Heartbeat | Ending
+)
 
 TRANSITIONS: dict[tuple[Status, type[Event]], Status] = {  # A pair that is missing here is refused.
     (Status.QUEUED, Claimed): Status.RUNNING,
@@ -123,7 +125,9 @@ def advance(job: Job, event: Event, now: datetime) -> Job:
         raise Refused(f"Job {job.id} is at generation {job.generation}, not {event.generation}.")
     if not allows(job, type(event)):
         raise Refused(f"Job {job.id} is {job.status}, so {type(event).__name__} does not apply.")
-    changed = attrs.evolve(_noted(job, event, now), status=TRANSITIONS[job.status, type(event)], updated_at=now)
+    changed = attrs.evolve(
+        _noted(job, event, now), status=TRANSITIONS[job.status, type(event)], updated_at=now
+    )
     if job.open and not changed.open:
         finished_at = job.queue_expires_at if isinstance(event, QueueDeadlinePassed) else now
         return attrs.evolve(changed, finished_at=finished_at, lease_expires_at=None)

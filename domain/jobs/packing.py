@@ -50,7 +50,9 @@ def pack(result: object, files: Mapping[str, Any], write: Callable[[bytes], obje
     odd: list[str] = []
     plain = _plain(result, "", odd)
     if not isinstance(plain, dict):
-        raise Failure(Code.CALCULATION_FAILED, f"A calculation must return a dict, not {type(result).__name__}.")
+        raise Failure(
+            Code.CALCULATION_FAILED, f"A calculation must return a dict, not {type(result).__name__}."
+        )
     if odd:
         given = plain.get("warnings", [])
         plain["warnings"] = [
@@ -96,7 +98,8 @@ def _plain(value: Any, path: str, odd: list[str]) -> Any:
     if attrs.has(type(value)):
         return _plain(attrs.asdict(value, recurse=False), path, odd)
     raise Failure(
-        Code.CALCULATION_FAILED, f"The result holds a {type(value).__name__} at {path or '/'}, which is not JSON."
+        Code.CALCULATION_FAILED,
+        f"The result holds a {type(value).__name__} at {path or '/'}, which is not JSON.",
     )
 
 
@@ -141,11 +144,18 @@ class _Packer:
             return self._index(list(value)) | {"values": self.node(list(value.values()))}
         count = len(value)
         if isinstance(value, str):
-            return {"count": count, "text": self._unsplit(value[n : n + TEXT_RUN] for n in range(0, count, TEXT_RUN))}
+            return {
+                "count": count,
+                "text": self._unsplit(value[n : n + TEXT_RUN] for n in range(0, count, TEXT_RUN)),
+            }
         if count <= _BRANCHES:
             return {"count": count, "items": [self.node(item) for item in value]}
         span = max(_BRANCHES, math.ceil(count / _BRANCHES))
-        return {"count": count, "span": span, "parts": [self.node(value[n : n + span]) for n in range(0, count, span)]}
+        return {
+            "count": count,
+            "span": span,
+            "parts": [self.node(value[n : n + span]) for n in range(0, count, span)],
+        }
 
     def _index(self, keys: Sequence[str]) -> Node:
         buckets: list[dict[str, int]] = [{} for _ in range(len(keys) // _BRANCHES + 1)]

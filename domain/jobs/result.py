@@ -82,7 +82,9 @@ class Result:
         return self._blob(blobs.FILES + name, self._files[name]["bytes"])
 
     def images(self) -> dict[str, Image]:
-        return {name: image for name, entry in whole(self._files).items() if (image := self._image(name, entry))}
+        return {
+            name: image for name, entry in whole(self._files).items() if (image := self._image(name, entry))
+        }
 
     @cached_property
     def _top(self) -> dict[str, Any]:
@@ -102,7 +104,9 @@ class Result:
     def _exactly(self, blob: str, offset: int, length: int) -> bytes:
         data = self._read(blob, offset, length)
         if len(data) < length:
-            raise Failure(Code.RESULT_EXPIRED, "The result expired while it was being read. Submit a new job.")
+            raise Failure(
+                Code.RESULT_EXPIRED, "The result expired while it was being read. Submit a new job."
+            )
         return data
 
     def _blob(self, blob: str, size: int) -> Iterator[bytes]:
@@ -122,7 +126,9 @@ class Result:
 
     def _image(self, name: str, entry: dict[str, Any]) -> Image | None:
         if entry.get("picture"):
-            return Image("image/png", b"".join(self._blob(blobs.PICTURES + name, entry["bytes"])), drawn=False)
+            return Image(
+                "image/png", b"".join(self._blob(blobs.PICTURES + name, entry["bytes"])), drawn=False
+            )
         mime_type = _IMAGE_TYPES.get(name.rpartition(".")[2].lower())
         if mime_type and entry["bytes"] <= IMAGE_BYTES_MAX:
             return Image(mime_type, b"".join(self.file(name)))
@@ -132,7 +138,9 @@ class Result:
         if image := self._image(name, entry):
             return Excerpt({"name": name, "mime_type": image.mime_type}, images=(image,))
         size = entry["bytes"]
-        data = self._exactly(blobs.FILES + name, offset, max(min(paging.TEXT_CHARACTERS_MAX, size - offset), 0))
+        data = self._exactly(
+            blobs.FILES + name, offset, max(min(paging.TEXT_CHARACTERS_MAX, size - offset), 0)
+        )
         with suppress(UnicodeDecodeError):
             text, page = paging.text_page(data, offset, size, "strict")
             return Excerpt({"name": name, "text": text}, page)
@@ -163,5 +171,7 @@ def _missing(parent: Any, steps: list[str], step: str) -> Failure:
         near = difflib.get_close_matches(step, keys, 5) or keys[:10]
         advice = f"It has {len(parent)} entries, such as {', '.join(near):.500}."
     else:
-        advice = f"It has {len(parent)} items, counted from 0." if is_list(parent) else "It is a single value."
+        advice = (
+            f"It has {len(parent)} items, counted from 0." if is_list(parent) else "It is a single value."
+        )
     return Failure(Code.NOT_FOUND, f"{path:.300} has nothing named {step!r:.200}. {advice}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import attrs
@@ -61,7 +60,7 @@ class Execution:
         self._processes = processes
         self._process = process
         self._generation = job.generation
-        self._renewed_at = post.awake_s()
+        self._renewed_at = self._permitted_at = post.awake_s()
         self._woken = False
         self._fenced = False
         self._verdict: Outcome | None = None  # Why this worker is stopping the job, whatever else happens.
@@ -109,7 +108,9 @@ class Execution:
     def _start(self) -> None:
         try:
             self._permit()
-            self._workspace.prepare(self.job.request, ((file, self._read(file)) for file in self.job.request.inputs))
+            self._workspace.prepare(
+                self.job.request, ((file, self._read(file)) for file in self.job.request.inputs)
+            )
             self._keep_lease()
             if self._verdict or self._fenced:
                 self._outcome = self._verdict or Outcome(End.LOST)
@@ -130,6 +131,7 @@ class Execution:
             yield data
 
     def _permit(self) -> None:
+        self._permitted_at = self._post.awake_s()
         self._post.directory.authorise(self.job.caller, self.job.request.role)
 
     def _lease_is_old(self) -> bool:
@@ -140,20 +142,16 @@ class Execution:
             self._beat()
 
     def _tend(self) -> None:
-        if self._lease_is_old():
-            with suppress(Unavailable):  # No job fails for want of a check.
-                self._verify()
+        news = self._heartbeat(0).progress != self.job.progress or self._workspace.log(self.job.log_bytes)
+        if news or self._lease_is_old():
             self._beat()
-        elif self._heartbeat(0).progress != self.job.progress or self._workspace.log(self.job.log_bytes):
-            self._beat()
-
-    def _verify(self) -> None:
-        try:
-            self._permit()
-        except Unavailable:
-            raise
-        except Failure as failure:
-            self._stop(_failed(failure))
+        if self._post.awake_s() - self._permitted_at >= self._post.heartbeat_s:
+            try:
+                self._permit()
+            except Unavailable:
+                pass  # No job fails for want of a check.
+            except Failure as failure:
+                self._stop(_failed(failure))
 
     def _beat(self) -> None:
         if self._fenced:
@@ -191,7 +189,9 @@ class Execution:
         try:
             self._finish(self._outcome, self._stage() if self._outcome.end is End.COMPLETED else [])
         except StoreFull:
-            self._outcome = Outcome(End.FAILED, _NO_ROOM) if self._outcome.end is End.COMPLETED else self._outcome
+            self._outcome = (
+                Outcome(End.FAILED, _NO_ROOM) if self._outcome.end is End.COMPLETED else self._outcome
+            )
             self._workspace.clean(keep_output=False)
             changes.discard(self._store, blobs.result_of(self.job.id))
             self._finish(self._outcome, [], with_log=False)
@@ -225,7 +225,9 @@ class Execution:
         try:
             with self._store.transaction() as tx:
                 job, now = self._logged(tx, log), tx.now()
-                job = changes.apply(tx, advance(job, heartbeat, now), outcome.event(self._generation, fault), now)
+                job = changes.apply(
+                    tx, advance(job, heartbeat, now), outcome.event(self._generation, fault), now
+                )
                 if job.status is Status.SUCCEEDED:
                     self._put(tx, pieces)
         except Refused:

@@ -77,7 +77,9 @@ class Jobs:
     def get(self, caller: Caller, job_id: str) -> Job:
         return self._find(caller, job_id)[1]
 
-    def list(self, caller: Caller, status: Status | None, limit: int, offset: int) -> tuple[list[Job], int | None]:
+    def list(
+        self, caller: Caller, status: Status | None, limit: int, offset: int
+    ) -> tuple[list[Job], int | None]:
         """A page of the caller's jobs, and their number unless there are very many more."""
         store = self.directory.store_for(caller, Role.VIEWER)
         changes.settle_project(self.directory.stores, store, caller.project)
@@ -92,7 +94,9 @@ class Jobs:
         store, _ = self._find(caller, job_id)
         with store.transaction() as tx:
             job = changes.locked(tx, job_id)
-            return changes.apply(tx, job, CancelRequested(), tx.now()) if allows(job, CancelRequested) else job
+            return (
+                changes.apply(tx, job, CancelRequested(), tx.now()) if allows(job, CancelRequested) else job
+            )
 
     def result(self, caller: Caller, job_id: str) -> tuple[Job, Result | None]:
         """The job, with its result if it has succeeded."""
@@ -107,13 +111,13 @@ class Jobs:
 
         return job, Result(read)
 
-    def log(self, caller: Caller, job_id: str, offset: int) -> tuple[Job, str, Page]:
+    def log(self, caller: Caller, job_id: str, offset: int) -> tuple[str, Page]:
         store, job = self._find(caller, job_id)
         _check_retained(job, "log")
         length = max(min(paging.TEXT_CHARACTERS_MAX, job.log_bytes - offset), 0)
         with store.transaction() as tx:
             data = tx.read(blobs.log_of(job.id), blobs.LOG, offset, length)
-        return job, *paging.text_page(data, offset, job.log_bytes, "replace")
+        return paging.text_page(data, offset, job.log_bytes, "replace")
 
     def worker(self) -> WorkerReport | None:
         """What the last worker said of itself. It may have died since."""
@@ -126,12 +130,17 @@ class Jobs:
             job, now = tx.job(job_id), tx.now()
         if job is None or job.caller != caller:
             raise Failure(
-                Code.NOT_FOUND, f"You have no job {job_id!r:.80}. list_calculation_jobs shows the ones you have."
+                Code.NOT_FOUND,
+                f"You have no job {job_id!r:.80}. list_calculation_jobs shows the ones you have.",
             )
         return store, changes.settle(self.directory.stores, store, job) if job.due(now) else job
 
-    def _admit(self, tx: Transaction, caller: Caller, role: Role, submission: Submission, others: int) -> Receipt:
-        same = Selection(caller.project, caller.user, OPEN, fingerprint=admission.fingerprint(submission.request))
+    def _admit(
+        self, tx: Transaction, caller: Caller, role: Role, submission: Submission, others: int
+    ) -> Receipt:
+        same = Selection(
+            caller.project, caller.user, OPEN, fingerprint=admission.fingerprint(submission.request)
+        )
         twins = tx.jobs(same, 1) if others else []
         now = tx.now()
         job = Job(
@@ -157,7 +166,9 @@ def _by_operation(tx: Transaction, caller: Caller, operation_id: str | None) -> 
 
 def _stored(tx: Transaction, project: str, file: Input) -> bool:
     """Pieces go in in order, so a file whose last byte is there is whole."""
-    return not (file.kept and file.size) or bool(tx.read(blobs.inputs_of(project), file.sha256, file.size - 1, 1))
+    return not (file.kept and file.size) or bool(
+        tx.read(blobs.inputs_of(project), file.sha256, file.size - 1, 1)
+    )
 
 
 def _check_retained(job: Job, what: str) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from ..access import EVERYWHERE, Project
@@ -36,14 +36,17 @@ class Supervisor:
     ) -> None:
         self.executions: dict[str, Execution] = {}
         self.blocked: dict[str, str] = {}
+        self.unreachable: dict[str, str] = {}
         self._post = post
         self._stores = post.directory.stores
         self._workspaces = workspaces
         self._executors = executors
         self._executor = executor
-        self._concurrency = concurrency
+        self.concurrency = concurrency
         self._served = served
-        self._ready: dict[str, Project] = {}  # Reachable, with leftovers checked. The longest unserved is first.
+        self._ready: dict[
+            str, Project
+        ] = {}  # Reachable, with leftovers checked. The longest unserved is first.
 
     def survey(self) -> list[Project]:
         """The projects to maintain. A folder that belongs to no project stops all claims."""
@@ -51,18 +54,19 @@ class Supervisor:
         projects = self._post.directory.projects()
         known = {project.name for project in projects}
         unknown = self._workspaces.strangers() + [w.path for w in existing if w.attempt.project not in known]
-        self._block(EVERYWHERE, [f"The folder {path} belongs to no known project. {_REMEDY}" for path in unknown])
+        self._block(
+            EVERYWHERE, [f"The folder {path} belongs to no known project. {_REMEDY}" for path in unknown]
+        )
         littered = {workspace.attempt.project for workspace in existing}
         return [project for project in projects if self._serves(project) or project.name in littered]
 
-    def maintain(self, project: Project) -> list[Execution]:
-        """Settle deadlines and leftovers. Returns the adopted jobs, for the caller to step."""
-        adopted: list[Execution] = []
+    def maintain(self, project: Project, adopted: Callable[[Execution], object]) -> bool:
+        """Settle deadlines and leftovers, and say whether that could be done. The caller steps adopted jobs."""
         try:
             store = self._stores.of(project)
             due = changes.settle_project(self._stores, store, project.name)
             if not self._post.supervision.hold():
-                return adopted
+                return False
             mine = set(self.executions)
             folders = [w for w in self._workspaces.existing() if w.attempt.project == project.name]
             mine |= set(self.executions)
@@ -75,13 +79,15 @@ class Supervisor:
                 self._ready[project.name] = project
         except Unavailable as failure:
             self._ready.pop(project.name, None)
-            self._block(project.name, [failure.message])
-        return adopted
+            self.unreachable[project.name] = f"Project {project.name}: {failure.message}"
+            return False
+        self.unreachable.pop(project.name, None)
+        return True
 
     def claim(self) -> Execution | None:
         """The next job, taking the projects in turn. The caller steps it, then calls `release`."""
         busy = sum(execution.occupies_slot for execution in list(self.executions.values()))
-        if busy >= self._concurrency or EVERYWHERE in self.blocked or not self._post.supervision.hold():
+        if busy >= self.concurrency or EVERYWHERE in self.blocked or not self._post.supervision.hold():
             return None
         for project in list(self._ready.values()):
             if project.name in self.blocked:
@@ -102,9 +108,20 @@ class Supervisor:
             self._block(job.project, [job.cleanup_fault])
         del self.executions[job.id]
 
-    def report(self, setup: str, draining: bool) -> None:
+    def report(self, host: str, pid: int, setup: str, draining: bool) -> None:
         with self._stores.main.transaction() as tx:
-            tx.put(WorkerReport(tx.now(), setup, draining, self._served, dict(self.blocked)))
+            tx.put(
+                WorkerReport(
+                    tx.now(),
+                    host,
+                    pid,
+                    setup,
+                    draining,
+                    self._served,
+                    dict(self.blocked),
+                    dict(self.unreachable),
+                )
+            )
 
     def _serves(self, project: Project) -> bool:
         return self._served is None or project.name in self._served
@@ -135,7 +152,9 @@ class Supervisor:
             if job.lease_expires_at and job.due(now):
                 changes.apply(tx, job, WorkerLost(job.generation), now)
 
-    def _recover(self, store: Store, workspace: Workspace, adopted: list[Execution]) -> str | None:
+    def _recover(
+        self, store: Store, workspace: Workspace, adopted: Callable[[Execution], object]
+    ) -> str | None:
         """Deal with a leftover folder. Returns why that could not be done."""
         with store.transaction() as tx:
             job, now = tx.lock(workspace.attempt.job_id), tx.now()
@@ -149,7 +168,7 @@ class Supervisor:
         process = processes.recover(workspace)
         if job.open:
             self.executions[job.id] = Execution(self._post, store, job, workspace, processes, process)
-            adopted.append(self.executions[job.id])
+            adopted(self.executions[job.id])
             return None
         process.stop()
         if process.wait(_STOP_PATIENCE_S) is None:

@@ -13,6 +13,7 @@ CREATE TABLE jobs (
 );
 CREATE UNIQUE INDEX jobs_by_operation ON jobs (project, submitter, operation_id) WHERE operation_id IS NOT NULL;
 CREATE INDEX jobs_by_status ON jobs (project, status, seq);
+CREATE INDEX jobs_by_project ON jobs (project, seq);
 CREATE INDEX jobs_by_submitter ON jobs (project, submitter, seq);
 CREATE INDEX jobs_by_submitter_and_status ON jobs (project, submitter, status, seq);
 CREATE INDEX jobs_by_deadline ON jobs (project, due_at) WHERE due_at IS NOT NULL;

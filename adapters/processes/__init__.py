@@ -1,0 +1,1 @@
+"""Jobs as guarded processes on this machine, and the folders that they run in."""

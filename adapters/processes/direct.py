@@ -1,0 +1,49 @@
+"""Runs a quick calculation within a call: no job is stored, but it is guarded like one."""
+
+import secrets
+import time
+from collections.abc import Callable, Generator, Iterable
+from contextlib import contextmanager, suppress
+
+from ...domain.errors import Code, Failure, Unavailable
+from ...domain.jobs.attempt import Attempt, End
+from ...domain.jobs.job import Input, Request
+from ...domain.jobs.result import Result
+from .local import LocalProcesses
+from .workspace import FolderWorkspaces
+
+_ABANDONED_S = 24 * 3600
+
+
+class DirectRunner:
+    def __init__(self, workspaces: FolderWorkspaces, processes: LocalProcesses) -> None:
+        self._workspaces = workspaces
+        self._processes = processes
+        for workspace in workspaces.existing():  # Those of servers that were killed in mid-call.
+            with suppress(OSError):
+                if time.time() - workspace.path.stat().st_mtime > _ABANDONED_S:
+                    workspace.remove()
+
+    @contextmanager
+    def run(
+        self, request: Request, content: Callable[[Input], Iterable[bytes]], limit_s: float
+    ) -> Generator[Result]:
+        workspace = self._workspaces.of(Attempt("call", secrets.token_hex(8), 1))
+        try:
+            workspace.prepare(request, ((file, content(file)) for file in request.inputs))
+            process = self._processes.start(workspace, request.tool, limit_s, lease_s=2 * limit_s + 1)
+            while (outcome := process.wait(limit_s)) is None:
+                pass
+            if outcome.problem:
+                raise Failure(outcome.problem.code, outcome.problem.message)
+            if outcome.end is End.LIMIT_REACHED:
+                raise Failure(
+                    Code.EXECUTION_TIMEOUT,
+                    "No answer came in time. Call again with a higher timeout_seconds.",
+                )
+            if outcome.end is not End.COMPLETED:
+                raise Unavailable("The calculation's process was stopped from outside. Try again.")
+            yield Result(workspace.read_output)
+        finally:
+            workspace.clean(keep_output=False)
+            workspace.remove()

@@ -1,0 +1,177 @@
+"""What runs in a job's own process: the calculation, with its context."""
+
+import hashlib
+import inspect
+import os
+import pkgutil
+import shutil
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import attrs
+import orjson
+
+from ...domain.arguments import map_files, parse
+from ...domain.errors import Code, Failure
+from ...domain.jobs import blobs
+from ...domain.jobs.attempt import End, Outcome
+from ...domain.jobs.job import Problem, Progress
+from ...domain.jobs.packing import pack
+from ...domain.pictures import Picture
+from . import folder, ledger
+from .program import Program
+
+_MESSAGE_CHARACTERS_MAX = 2500
+_PROGRESS_INTERVAL_S = 0.1
+
+
+def load(reference: str) -> tuple[Callable[[Any, Any], object], type]:
+    """A calculation's function, and the class of its arguments: the annotation of its first parameter."""
+    function = pkgutil.resolve_name(reference)
+    first = next(iter(inspect.signature(function).parameters), "")
+    kind = get_type_hints(function).get(first)
+    if kind is None or not attrs.has(kind):
+        raise TypeError(f"the first parameter of {reference} must be annotated with an attrs class")
+    return function, kind
+
+
+def run(place: Path) -> None:
+    """Run the task in a job's folder, and write down the outcome."""
+    job_process = os.getpid()
+    try:
+        _calculate(place)
+        outcome = Outcome(End.COMPLETED)
+    except BaseException as error:
+        outcome = Outcome(End.FAILED, _problem(error, place))
+    if os.getpid() == job_process:  # Not a fork of the calculation's that has wandered back here.
+        folder.write_outcome(place, outcome)
+
+
+def _problem(error: BaseException, place: Path) -> Problem:
+    if isinstance(error, Failure):
+        code, message = error.code, error.message
+    else:
+        traceback.print_exception(error)
+        code = Code.CALCULATION_FAILED
+        message = f"{type(error).__name__}: {str(error)[:2000]}\nget_calculation_log has the traceback."
+    # Callers know their files by the paths that they gave.
+    message = message.replace(str(place / folder.INPUTS), "")[:_MESSAGE_CHARACTERS_MAX]
+    return Problem(code, message.encode(errors="backslashreplace").decode())
+
+
+def _calculate(place: Path) -> None:
+    task = folder.read(place / folder.TASK, folder.Task)
+    assert task, "the worker writes the task first"
+    os.chdir(place / folder.SCRATCH)
+    recipe = task.recipe
+    function, kind = (recipe.run, recipe.arguments_class()) if isinstance(recipe, Program) else load(recipe)
+    context = _Context(place, {Path(file.path): folder.copy_of(place, file.path) for file in task.inputs})
+    arguments = parse(kind, task.arguments)
+    _check_unkept(task)
+    result = function(map_files(arguments, context.inputs.__getitem__) if task.inputs else arguments, context)
+    _check_unkept(task)
+    context.finish(result)
+
+
+def _check_unkept(task: folder.Task) -> None:
+    for file in task.inputs:
+        if file.kept:
+            continue
+        with suppress(OSError), Path(file.path).open("rb") as stream:
+            if hashlib.file_digest(stream, "sha256").hexdigest() == file.sha256:
+                continue
+        raise Failure(
+            Code.INPUT_CHANGED,
+            f"{file.path} was too big to keep a copy of, and has changed since the job was submitted. "
+            "Submit a new job, and leave the file alone until it ends.",
+        )
+
+
+class _Context:
+    def __init__(self, place: Path, inputs: dict[Path, Path]) -> None:
+        self.folder = place / folder.SCRATCH
+        self.inputs = inputs
+        self._place = place
+        self._kept: dict[Path, None] = {}
+        self._entries: dict[str, dict[str, Any]] = {}
+        self._databases = count(1)
+        self._reported_at = -_PROGRESS_INTERVAL_S
+        self._unreported: Progress | None = None
+        self._burst = 0
+
+    def progress(self, fraction: float | None, message: str = "") -> None:
+        known = None if fraction is None or fraction != fraction else min(max(float(fraction), 0.0), 1.0)
+        self._unreported = Progress(known, str(message)[:300].encode(errors="replace").decode())
+        if time.monotonic() - self._reported_at >= _PROGRESS_INTERVAL_S:
+            self._reported_at, self._burst = time.monotonic(), 0
+        self._burst += 1
+        if self._burst <= 4:  # A few in a row are stages, of which the last may be long. More are a loop.
+            self._report()
+
+    def _report(self) -> None:
+        if self._unreported:
+            folder.write(self._place / folder.PROGRESS, self._unreported)
+        self._unreported = None
+
+    def log(self, line: str) -> None:
+        print(line, flush=True)
+
+    def keep(self, file: Path) -> None:
+        self._kept[self.folder / file] = None
+
+    def picture(self, name: str, picture: Picture) -> None:
+        described = {"kind": type(picture).__name__, "picture": picture}
+        text = orjson.dumps(described, _picture_part, orjson.OPT_SERIALIZE_NUMPY)
+        self._entries[Path(name).name] = {"bytes": len(text), "picture": True}
+        self._output(blobs.PICTURES + Path(name).name).write_bytes(text)
+
+    def temporary_path(self, path: Path) -> Path:
+        path = self.folder / path
+        if os.path.lexists(path):
+            raise Failure(
+                Code.CALCULATION_FAILED, f"{path} exists already, so it is not this job's to remove."
+            )
+        ledger.enter(self._place, "path", str(path))
+        return path
+
+    def temporary_database(self) -> str:
+        folder.write(self._place / folder.WISH, next(self._databases))
+        while (grant := folder.read(self._place / folder.GRANT, folder.Grant)) is None:
+            time.sleep(0.02)
+        (self._place / folder.GRANT).unlink()
+        if grant.url is None:
+            raise Failure(Code.CALCULATION_FAILED, f"No temporary database could be made. {grant.refusal}")
+        return grant.url
+
+    def finish(self, result: object) -> None:
+        self._report()
+        for file in self._kept:
+            self._collect(file)
+        with self._output(blobs.DATA).open("wb") as data:
+            root = pack(result, self._entries, data.write)
+        self._output(blobs.ROOT).write_bytes(root)
+
+    def _collect(self, file: Path) -> None:
+        real = file.resolve()
+        scratch = self.folder.resolve()
+        name = real.relative_to(scratch).as_posix() if real.is_relative_to(scratch) else file.name
+        name = name.encode(errors="backslashreplace").decode()
+        while name in self._entries:
+            name = f"_{name}"
+        target = self._output(blobs.FILES + name)
+        (os.link if real.is_relative_to(scratch) else shutil.copyfile)(real, target)
+        self._entries[name] = {"bytes": target.stat().st_size}
+
+    def _output(self, blob: str) -> Path:
+        file = self._place / folder.OUTPUT / blob
+        file.parent.mkdir(parents=True, exist_ok=True)
+        return file
+
+
+def _picture_part(value: Any) -> Any:
+    return attrs.asdict(value, recurse=False) if attrs.has(type(value)) else value.tolist()

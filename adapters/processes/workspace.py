@@ -1,0 +1,163 @@
+"""Job folders, as the worker sees them. A folder's name says whose it is, so it never exists without an owner."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+import attrs
+
+from ...domain.errors import Code, Failure, Unavailable
+from ...domain.jobs.attempt import Attempt, Outcome
+from ...domain.jobs.blobs import PIECE_BYTES
+from ...domain.jobs.job import Input, Progress, Request
+from ...ports.processes import Databases, Workspace
+from . import folder, ledger
+from .program import Program
+
+_NAME = re.compile(r"(?P<project>.+)\.(?P<job>\w+)\.(?P<generation>\d+)")
+
+
+@attrs.frozen
+class FolderWorkspaces:
+    root: Path
+    recipes: Mapping[str, str | Program]  # By tool.
+    databases: Databases | None = None
+
+    def of(self, attempt: Attempt) -> "FolderWorkspace":
+        return FolderWorkspace(
+            attempt, self.root / f"{attempt.project}.{attempt.job_id}.{attempt.generation}", self
+        )
+
+    def existing(self) -> list[Workspace]:
+        names = (_NAME.fullmatch(path.name) for path in sorted(self.root.iterdir()))
+        return [
+            self.of(Attempt(name["project"], name["job"], int(name["generation"]))) for name in names if name
+        ]
+
+    def strangers(self) -> list[Path]:
+        folders = (path for path in self.root.iterdir() if path.is_dir() and path.name != "lost+found")
+        return sorted(path for path in folders if not _NAME.fullmatch(path.name))
+
+
+@attrs.frozen
+class FolderWorkspace:
+    attempt: Attempt
+    path: Path
+    _site: FolderWorkspaces
+
+    def prepare(self, request: Request, inputs: Iterable[tuple[Input, Iterable[bytes]]]) -> None:
+        recipe = self._site.recipes.get(request.tool)
+        if recipe is None:
+            raise Failure(
+                Code.CALCULATION_FAILED,
+                f"The worker has no calculation {request.tool}. Give it the server's settings, then submit again.",
+            )
+        try:
+            self.path.mkdir(0o700, exist_ok=True)
+            (self.path / folder.SCRATCH).mkdir(exist_ok=True)
+            for file, content in inputs:
+                self._lay_out(file, content)
+            folder.write(self.path / folder.TASK, folder.Task(recipe, request.arguments, request.inputs))
+        except OSError as error:
+            message = f"The job's folder could not be set up ({error.strerror}), so the job never ran."
+            raise Failure(Code.CALCULATION_FAILED, message) from error
+
+    def _lay_out(self, file: Input, content: Iterable[bytes]) -> None:
+        copy = folder.copy_of(self.path, file.path)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.unlink(missing_ok=True)
+        if not file.kept:
+            copy.symlink_to(file.path)
+            return
+        with copy.open("wb") as stream:
+            if sum(map(stream.write, content)) != file.size:
+                raise Failure(
+                    Code.INPUT_CHANGED, f"The store no longer has all of {file.path}. Submit again."
+                )
+
+    def serve(self) -> None:
+        number = folder.read(self.path / folder.WISH, int)
+        if number is None:
+            return
+        if self._site.databases is None:
+            grant = folder.Grant(None, "Temporary databases need Forebay itself to run on PostgreSQL.")
+        else:
+            name = f"{self._database_prefix}{number}"
+            ledger.enter(self.path, "database", name)
+            try:
+                grant = folder.Grant(self._site.databases.create(name))
+            except Failure as failure:
+                grant = folder.Grant(None, failure.message)
+        (self.path / folder.WISH).unlink()
+        folder.write(self.path / folder.GRANT, grant)
+
+    def progress(self) -> Progress | None:
+        return folder.read(self.path / folder.PROGRESS, Progress)
+
+    def log(self, offset: int) -> bytes:
+        return _part(self.path / folder.LOG, offset, -1)
+
+    def outcome(self) -> Outcome | None:
+        return folder.read(self.path / folder.OUTCOME, Outcome)
+
+    def output(self) -> Iterator[tuple[str, int, bytes]]:
+        top = self.path / folder.OUTPUT
+        for file in sorted(path for path in top.rglob("*") if path.is_file()):
+            name, offset = file.relative_to(top).as_posix(), 0
+            with file.open("rb") as stream:
+                while data := stream.read(PIECE_BYTES):
+                    yield name, offset, data
+                    offset += len(data)
+
+    def read_output(self, blob: str, offset: int, length: int) -> bytes:
+        return _part(self.path / folder.OUTPUT / blob, offset, length)
+
+    def clean(self, keep_output: bool) -> str | None:
+        try:
+            entries = ledger.entries(self.path)
+        except (OSError, ValueError, TypeError):
+            return f"the ledger in {self.path} cannot be read. Remove what it lists, then the ledger itself."
+        own = [folder.SCRATCH, folder.INPUTS, *([] if keep_output else [folder.OUTPUT])]
+        faults = [self._release(kind, name) for kind, name in entries]
+        if entries and not any(faults):  # Somebody else may use those paths from now on.
+            own.append(folder.LEDGER)
+        faults += [_removed(self.path / name) for name in own]
+        return next(filter(None, faults), None)
+
+    def remove(self) -> str | None:
+        return _removed(self.path)
+
+    @property
+    def _database_prefix(self) -> str:
+        return f"forebay_tmp_{self.attempt.job_id}_"
+
+    def _release(self, kind: str, name: str) -> str | None:
+        if kind == "path":
+            return _removed(Path(name))
+        # The job can write its own ledger, but must not be able to have any other database dropped.
+        if kind != "database" or self._site.databases is None or not name.startswith(self._database_prefix):
+            return f"this worker cannot remove the {kind} {name}. Do so yourself, and delete its line from the ledger in {self.path}."
+        try:
+            self._site.databases.drop(name)
+        except Unavailable:
+            raise
+        except Failure as failure:
+            return failure.message
+        return None
+
+
+def _removed(path: Path) -> str | None:
+    try:
+        folder.remove(path)
+    except OSError as error:
+        return f"{path} could not be removed ({error.strerror}). Make it removable, or remove it yourself."
+    return None
+
+
+def _part(file: Path, offset: int, length: int) -> bytes:
+    try:
+        with file.open("rb") as stream:
+            stream.seek(offset)
+            return stream.read(length)
+    except FileNotFoundError:
+        return b""

@@ -1,0 +1,18 @@
+"""CSV for spreadsheets."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from types import SimpleNamespace
+
+
+def as_csv(rows: Iterable[Sequence[object]]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append)).writerows([_cell(value) for value in row] for row in rows)
+    return "".join(lines)
+
+
+def _cell(value: object) -> object:
+    return (
+        f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+    )

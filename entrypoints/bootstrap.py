@@ -1,0 +1,95 @@
+"""The one place that picks adapters."""
+
+import time
+import uuid
+from functools import cached_property
+from pathlib import Path
+
+from ..adapters.processes.direct import DirectRunner
+from ..adapters.processes.local import LocalProcesses
+from ..adapters.processes.workspace import FolderWorkspaces
+from ..adapters.sqlite.store import SqliteStore
+from ..domain.errors import Unavailable, WrongSchema
+from ..domain.jobs.job import Executor
+from ..domain.services.directory import Directory
+from ..domain.services.execution import Post
+from ..domain.services.jobs import Jobs
+from ..domain.services.supervisor import Supervisor
+from ..ports.processes import Databases
+from ..ports.store import Supervision
+from . import catalogue
+from .settings import Settings
+from .stores import RoutedStores
+
+
+class App:
+    """The services of one process. Each is built when it is first needed."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        settings.home.mkdir(0o700, parents=True, exist_ok=True)
+        self.stores = RoutedStores(settings)
+        self.directory = Directory(self.stores)
+        self.jobs = Jobs(self.directory, new_id, settings.max_open_jobs)
+
+    @classmethod
+    def open(cls, settings: Settings, may_migrate: bool = True) -> "App":
+        """Refuses a store of another format. Only SQLite migrates unasked; an outage is left for callers to meet."""
+        app = cls(settings)
+        main = app.stores.main
+        try:
+            main.migrate() if may_migrate and isinstance(main, SqliteStore) else main.check_schema()
+        except Unavailable as failure:
+            if isinstance(failure, WrongSchema) or isinstance(main, SqliteStore):
+                raise
+        return app
+
+    def folder(self, name: str) -> Path:
+        path = self.settings.home / name
+        path.mkdir(0o700, exist_ok=True)
+        return path
+
+    @cached_property
+    def local_processes(self) -> LocalProcesses:
+        return LocalProcesses(self.settings.environment_of_jobs(), catalogue.preloads())
+
+    @cached_property
+    def direct(self) -> DirectRunner:
+        return DirectRunner(
+            FolderWorkspaces(self.folder("calls"), catalogue.recipes(self.settings)), self.local_processes
+        )
+
+    def supervisor(self, supervision: Supervision) -> Supervisor:
+        settings = self.settings
+        post = Post(
+            directory=self.directory,
+            supervision=supervision,
+            awake_s=time.monotonic,
+            lease_s=settings.lease_seconds,
+            # A beat also finds a cancel whose hint was lost, so one comes at least every poll.
+            heartbeat_s=min(settings.heartbeat_seconds, settings.poll_seconds, settings.lease_seconds / 3),
+        )
+        return Supervisor(
+            post,
+            FolderWorkspaces(self.folder("jobs"), catalogue.recipes(settings), self._temporary_databases()),
+            {Executor.LOCAL: self.local_processes},
+            settings.executor,
+            settings.concurrency,
+            settings.worker_projects,
+        )
+
+    def close(self) -> None:
+        if "local_processes" in vars(self):
+            self.local_processes.close()
+        self.stores.close()
+
+    def _temporary_databases(self) -> Databases | None:
+        if self.settings.database_url is None:
+            return None
+        from ..adapters.postgres.temporary import TemporaryDatabases
+
+        return TemporaryDatabases(self.settings.database_url)
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex

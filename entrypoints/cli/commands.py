@@ -1,0 +1,73 @@
+"""The command tree, and the commands that start a long-lived process."""
+
+from pathlib import Path
+
+import click
+
+from .. import logs, settings
+from ..bootstrap import App
+from . import admin, calls, doctor, hosts
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="forebay")
+def forebay() -> None:
+    """Run long engineering calculations for AI agents, at most once."""
+
+
+@forebay.command()
+@click.option(
+    "--folder",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="Where relative paths start, over stdio.  [default: the working directory]",
+)
+@click.option("--http", is_flag=True, help="Serve a team over HTTP, with bearer tokens.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to bind.")
+@click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True)
+@click.option("--workers", type=click.IntRange(1), default=1, show_default=True, help="HTTP processes.")
+def serve(folder: Path | None, http: bool, host: str, port: int, workers: int) -> None:
+    """Serve MCP over stdio, or over HTTP at /mcp."""
+    logs.start()
+    if http:
+        if folder:
+            raise click.UsageError(
+                "Over HTTP each project has its own folder: see `forebay admin add-project`."
+            )
+        from ..http.app import serve_http
+
+        serve_http(host, port, workers)
+    else:
+        from ..mcp.front import Front
+        from ..mcp.server import serve_stdio
+
+        serve_stdio(Front(App.open(settings.load()), folder or Path.cwd()))
+
+
+@forebay.command()
+def worker() -> None:
+    """Run jobs, in the foreground. SIGTERM lets the running ones finish first."""
+    from ..worker import run_in_foreground
+
+    logs.start()
+    run_in_foreground(App.open(settings.load()))
+
+
+@forebay.group(invoke_without_command=True)
+@click.option(
+    "--network", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="An EPANET .inp file."
+)
+@click.option(
+    "--output", type=click.Path(file_okay=False, path_type=Path), default="forebay-demo", show_default=True
+)
+@click.pass_context
+def demo(context: click.Context, network: Path | None, output: Path) -> None:
+    """Watch a simulation outlive its server. The demo has a store of its own."""
+    context.obj = output
+    if context.invoked_subcommand is None:
+        from ..demos.restart import play
+
+        play(network, output)
+
+
+for _command in (calls.run, calls.jobs, calls.upload, hosts.setup, doctor.doctor, admin.migrate, admin.admin):
+    forebay.add_command(_command)

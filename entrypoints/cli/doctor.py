@@ -1,0 +1,103 @@
+"""`forebay doctor`: tries each part of the installation."""
+
+import shutil
+import sys
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+
+import attrs
+import click
+
+from ...adapters.files.reach import Reach
+from ...adapters.files.snapshot import Snapshot
+from ...adapters.processes.program import Program
+from ...domain.arguments import parse
+from ...domain.errors import Code, Failure
+from .. import catalogue, settings
+from ..bootstrap import App
+
+
+@click.command()
+def doctor() -> None:
+    """Check the installation. Exits with 1 if something is wrong."""
+    current = settings.load()
+    file = settings.config_file()
+    click.echo(
+        f"ok    settings: Forebay {settings.version()}, {file if file.exists() else f'defaults ({file} would change them)'}"
+    )
+    app = App.open(current)
+    checks: dict[str, Callable[[App], str]] = {
+        "store": _store,
+        "worker": _worker,
+        "calculations": _calculations,
+        "EPANET": _epanet,
+        "OPM Flow": _flow,
+        "ResInsight": _resinsight,
+    }
+    healthy = True
+    for name, check in checks.items():
+        try:
+            click.echo(f"ok    {name}: {check(app)}")
+        except Failure as failure:
+            healthy = False
+            click.echo(f"FAIL  {name}: {failure.message}")
+    app.close()
+    sys.exit(0 if healthy else 1)
+
+
+def _store(app: App) -> str:
+    for project in app.directory.projects():
+        app.stores.of(project).check_schema()
+    free_gib = shutil.disk_usage(app.settings.home).free / 2**30
+    paused = "; new jobs are paused" if app.directory.paused() else ""
+    kind = "PostgreSQL" if app.settings.database_url else "SQLite"
+    return f"{kind}; {app.settings.home} has {free_gib:.1f} GiB free{paused}"
+
+
+def _worker(app: App) -> str:
+    report = app.jobs.worker()
+    if report is None or not app.stores.main.supervised():
+        return "none is running; " + (
+            "one starts with the first job over stdio"
+            if app.settings.autostart_worker
+            else "run `forebay worker`"
+        )
+    if trouble := [*report.blocked.values(), *report.unreachable.values()]:
+        raise Failure(Code.CLEANUP_FAILED, " ".join(trouble))
+    other = (
+        "" if report.setup == app.settings.setup() else ", with another version or other settings than these"
+    )
+    return f"process {report.pid} on {report.host}{other}"
+
+
+def _calculations(app: App) -> str:
+    found = catalogue.calculations(app.settings)
+    for name, recipe in catalogue.recipes(app.settings).items():
+        if isinstance(recipe, Program) and not shutil.which(recipe.command[0]):
+            raise Failure(Code.NOT_FOUND, f"{name} runs {recipe.command[0]}, which is not on PATH.")
+    return f"{len(found)}, of which {sum(one.toolset == 'custom' for one in found)} are your own"
+
+
+def _epanet(app: App) -> str:
+    """A real snapshot of the example town, in a guarded process."""
+    simulation = next(one for one in catalogue.built_in() if one.name == "run_simulation")
+    arguments = parse(simulation.arguments, {"network": str(catalogue.EXAMPLES / "town.inp"), "duration": 0})
+    with Snapshot(Reach(Path.cwd(), confined=False)) as snapshot:
+        request = attrs.evolve(
+            snapshot.request(simulation, arguments), inputs=snapshot.take(simulation, arguments)
+        )
+        with app.direct.run(request, snapshot.content, 60) as result:
+            return f"{result.get('engine')} solved the example town"
+
+
+def _flow(app: App) -> str:
+    engine = shutil.which("flow") or (find_spec("opm") and "the opm-simulators package")
+    return f"uses {engine}" if engine and find_spec("resfo") else "not installed (optional: the extra `flow`)"
+
+
+def _resinsight(app: App) -> str:
+    if not find_spec("rips"):
+        return "not installed (optional: the extra `resinsight`)"
+    executable = app.settings.resinsight_executable
+    return shutil.which(executable) or f"can attach, but not launch: {executable} is not on PATH (optional)"

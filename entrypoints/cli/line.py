@@ -1,0 +1,99 @@
+"""A terminal's line to the tools: in this process, or on a team server."""
+
+import base64
+import os
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from functools import wraps
+from pathlib import Path
+from typing import Any, Protocol
+
+import anyio
+import click
+
+from ...domain.access import LOCAL
+from ...domain.errors import Code, Failure
+from .. import images, settings
+from ..bootstrap import App
+from ..mcp.desk import Desk, body
+from ..mcp.front import Front
+from ..mcp.tool import Origin
+from ..mcp.toolbox import open_desk
+
+url_option = click.option(
+    "--url", envvar="FOREBAY_URL", help="A team server. The token comes from FOREBAY_TOKEN."
+)
+
+
+class Line(Protocol):
+    async def schemas(self) -> dict[str, dict[str, Any]]:
+        """Each tool's input schema."""
+        ...
+
+    async def call(self, tool: str, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], list[bytes]]:
+        """The reply and its pictures. Raises `Failure`."""
+        ...
+
+
+class _Local:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+
+    async def schemas(self) -> dict[str, dict[str, Any]]:
+        return {name: self._desk.input_schema(tool) for name, tool in self._desk.tools.items()}
+
+    async def call(self, tool: str, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], list[bytes]]:
+        reply = await self._desk.call(tool, arguments, Origin(caller=LOCAL))
+        return body(reply)[0], [images.drawn(image).data for image in reply.images]
+
+
+class _Remote:
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    async def schemas(self) -> dict[str, dict[str, Any]]:
+        return {tool.name: tool.input_schema for tool in (await self._client.list_tools()).tools}
+
+    async def call(self, tool: str, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], list[bytes]]:
+        from ..remote import read_reply
+
+        result = await self._client.call_tool(tool, dict(arguments))
+        return read_reply(result), [base64.b64decode(block.data) for block in result.content[1:]]
+
+
+def token() -> str:
+    if not (secret := os.environ.get("FOREBAY_TOKEN", "").strip()):
+        raise Failure(
+            Code.FORBIDDEN, "Set FOREBAY_TOKEN to the token that the server's administrator gave you."
+        )
+    return secret
+
+
+@asynccontextmanager
+async def _open(url: str | None) -> AsyncGenerator[Line]:
+    if url:
+        from ..remote import connect
+
+        async with connect(url, token()) as client:
+            yield _Remote(client)
+        return
+    front = Front(App.open(settings.load()), Path.cwd())
+    try:
+        yield _Local(open_desk(front, long_lived=False))
+    finally:
+        front.close()
+
+
+def on_line(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
+    """Gives a command the option --url, and a `Line` as its first argument."""
+
+    @url_option
+    @wraps(command)
+    def run(url: str | None, **options: Any) -> None:
+        async def connected() -> None:
+            async with _open(url) as line:
+                await command(line, **options)
+
+        anyio.run(connected)
+
+    return run

@@ -1,0 +1,1 @@
+"""What `forebay demo` plays."""

@@ -1,0 +1,75 @@
+"""Every request passes here: its Host and Origin are checked, then its token."""
+
+import secrets
+from typing import Any
+
+import anyio
+import anyio.to_thread
+from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from ...domain.access import Caller
+from ...domain.errors import Code, Failure
+from ..bootstrap import App
+from ..mcp.desk import error_body
+
+_CALLER = "forebay.caller"
+_STATUSES = {Code.FORBIDDEN: 403, Code.NOT_FOUND: 404, Code.TOO_LARGE: 413, Code.UNAVAILABLE: 503}
+
+
+class Gate:
+    def __init__(self, inner: ASGIApp, app: App) -> None:
+        self._inner = inner
+        self._app = app
+        self._threads = anyio.CapacityLimiter(10)
+        names = ("127.0.0.1", "localhost", "[::1]", *app.settings.allowed_hosts)
+        hosts = [host for name in names for host in (name, f"{name}:*")]
+        origins = [f"{scheme}://{host}" for host in hosts for scheme in ("http", "https")]
+        self._security = TransportSecurityMiddleware(
+            TransportSecuritySettings(
+                allowed_hosts=hosts, allowed_origins=[*origins, *app.settings.allowed_origins]
+            )
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = await self._refusal(Request(scope)) if scope["type"] == "http" else None
+        await (refusal or self._inner)(scope, receive, send)
+
+    async def _refusal(self, request: Request) -> Response | None:
+        if refusal := await self._security.validate_request(request):
+            return refusal
+        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+        secret = secret.strip() if scheme.lower() == "bearer" else ""
+        if request.scope["path"] == "/healthz" or (
+            request.scope["path"] == "/metrics" and self._scrapes(secret)
+        ):
+            return None
+        try:
+            authenticate = self._app.directory.authenticate
+            caller = secret and await anyio.to_thread.run_sync(authenticate, secret, limiter=self._threads)
+        except Failure as failure:  # Never 401, which would make a host throw away a good token.
+            return failed(failure)
+        if not caller:
+            failure = Failure(Code.FORBIDDEN, "The bearer token is missing, wrong, expired or revoked.")
+            return Response(error_body(failure), 401, {"WWW-Authenticate": "Bearer"}, "application/json")
+        request.scope[_CALLER] = caller
+        return None
+
+    def _scrapes(self, secret: str) -> bool:
+        expected = self._app.settings.metrics_token
+        return bool(expected and secrets.compare_digest(secret.encode(), expected.encode()))
+
+
+def caller_of(request: Any) -> Caller:
+    return request.scope[_CALLER]
+
+
+def is_member(request: Request) -> bool:
+    return _CALLER in request.scope
+
+
+def failed(failure: Failure) -> Response:
+    retry = {"Retry-After": "2"} if failure.code is Code.UNAVAILABLE else None
+    return Response(error_body(failure), _STATUSES.get(failure.code, 400), retry, "application/json")

@@ -1,0 +1,81 @@
+"""Metrics are read from the stores at each scrape, so they are right whichever process answers."""
+
+import math
+from collections.abc import Iterable
+
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
+from ...domain.access import EVERYWHERE, Project
+from ...domain.errors import Unavailable
+from ...domain.jobs.job import Selection, Status
+from ...domain.services import changes
+from ..bootstrap import App
+
+_RECENT_JOBS = 500
+_QUANTILES = (0.5, 0.95, 1.0)
+_ALL = 2**62
+
+
+def scrape(app: App, projects: list[Project] | None) -> bytes:
+    """For the given projects, or with None for all."""
+    gauges = _Gauges()
+    report = app.jobs.worker()
+    gauges.alive.set(app.stores.main.supervised())
+    gauges.heartbeat.set(report.seen_at.timestamp() if report else 0)
+    gauges.paused.set(app.directory.paused())
+    for project in projects or app.directory.projects():
+        blocked = report is not None and not {EVERYWHERE, project.name}.isdisjoint(report.blocked)
+        gauges.blocked.labels(project.name).set(blocked)
+        try:
+            _measure(app, project, gauges)
+            gauges.up.labels(project.name).set(1)
+        except Unavailable:
+            gauges.up.labels(project.name).set(0)
+    return generate_latest(gauges.registry)
+
+
+class _Gauges:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        recent = f"over the project's latest {_RECENT_JOBS} jobs"
+        self.alive = self._gauge("worker_alive", "1 if a worker holds the supervisor lock.")
+        self.heartbeat = self._gauge(
+            "worker_last_heartbeat_timestamp_seconds", "When a worker last reported."
+        )
+        self.paused = self._gauge("admission_paused", "1 while new jobs are refused.")
+        self.up = self._gauge("project_up", "1 if the project's database answers.", "project")
+        self.blocked = self._gauge(
+            "blocked_cleanups", "1 if a clean-up holds up the project's jobs.", "project"
+        )
+        self.jobs = self._gauge("jobs", "Jobs by status.", "project", "status")
+        self.oldest = self._gauge("oldest_queued_age_seconds", "0 when no job is queued.", "project")
+        self.wait = self._gauge(
+            "job_wait_seconds", f"From submission to start, {recent}.", "project", "quantile"
+        )
+        self.run = self._gauge("job_run_seconds", f"From start to end, {recent}.", "project", "quantile")
+
+    def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(name, meaning, labels, namespace="forebay", registry=self.registry)
+
+
+def _measure(app: App, project: Project, gauges: _Gauges) -> None:
+    store, name = app.stores.of(project), project.name
+    changes.settle_project(app.stores, store, name)
+    with store.transaction() as tx:
+        counts = {status: tx.count(Selection(name, statuses=(status,)), _ALL) for status in Status}
+        queued = tx.jobs(Selection(name, statuses=(Status.QUEUED,)), _ALL)
+        recent, now = tx.jobs(Selection(name), _RECENT_JOBS), tx.now()
+    for status, count in counts.items():
+        gauges.jobs.labels(name, status).set(count)
+    gauges.oldest.labels(name).set((now - queued[-1].created_at).total_seconds() if queued else 0)
+    _spread(
+        gauges.wait, name, ((j.started_at - j.created_at).total_seconds() for j in recent if j.started_at)
+    )
+    runs = ((j.finished_at - j.started_at).total_seconds() for j in recent if j.started_at and j.finished_at)
+    _spread(gauges.run, name, runs)
+
+
+def _spread(gauge: Gauge, project: str, seconds: Iterable[float]) -> None:
+    ordered = sorted(seconds)
+    for quantile in _QUANTILES if ordered else ():
+        gauge.labels(project, quantile).set(ordered[math.ceil(quantile * len(ordered)) - 1])

@@ -1,0 +1,57 @@
+"""The routes beside /mcp: for probes, for Prometheus and for the command line."""
+
+from collections.abc import Awaitable, Callable
+
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from ...domain.access import Role
+from ...domain.errors import Failure
+from ..mcp.front import Front
+from . import metrics
+from .gate import caller_of, failed, is_member
+from .upload import receive
+
+
+def routes(front: Front) -> list[Route]:
+    app = front.app
+
+    def health(request: Request) -> Response:
+        return JSONResponse(
+            {"status": "ok", "worker": app.stores.main.supervised(), "paused": app.directory.paused()}
+        )
+
+    def scrape(request: Request) -> Response:
+        own = (
+            [app.directory.authorise(caller_of(request), Role.VIEWER).project] if is_member(request) else None
+        )
+        return Response(metrics.scrape(app, own), media_type=CONTENT_TYPE_LATEST)
+
+    def whoami(request: Request) -> Response:
+        caller = caller_of(request)
+        role = app.directory.authorise(caller, Role.VIEWER).role
+        return JSONResponse({"user": caller.user, "project": caller.project, "role": role})
+
+    return [
+        _route("GET", "/healthz", _threaded(health)),
+        _route("GET", "/metrics", _threaded(scrape)),
+        _route("GET", "/whoami", _threaded(whoami)),
+        _route("PUT", "/files", lambda request: receive(front, request)),
+    ]
+
+
+def _threaded(answer: Callable[[Request], Response]) -> Callable[[Request], Awaitable[Response]]:
+    return lambda request: run_in_threadpool(answer, request)
+
+
+def _route(method: str, path: str, answer: Callable[[Request], Awaitable[Response]]) -> Route:
+    async def endpoint(request: Request) -> Response:
+        try:
+            return await answer(request)
+        except Failure as failure:
+            return failed(failure)
+
+    return Route(path, endpoint, methods=[method])

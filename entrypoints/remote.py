@@ -1,0 +1,83 @@
+"""The client's side of a Forebay server: connecting over HTTP, and reading replies."""
+
+import json
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import httpx2
+from mcp import Client, MCPError, types
+from mcp.client.streamable_http import streamable_http_client
+
+from ..domain.errors import Code, Effect, Failure, Unavailable
+
+TRANSPORT_LIMIT_S = 300.0
+
+
+def read_reply(result: types.CallToolResult) -> dict[str, Any]:
+    """A reply's JSON object. Raises the `Failure` that an error reply stands for."""
+    first = result.content[0]
+    assert isinstance(first, types.TextContent)
+    reply = json.loads(first.text)
+    if result.is_error:
+        raise _failure(reply["error"])
+    return reply
+
+
+def base_of(url: str) -> str:
+    """Users give a server's address with or without /mcp."""
+    return url.rstrip("/").removesuffix("/mcp")
+
+
+@asynccontextmanager
+async def connect(url: str, token: str, **options: Any) -> AsyncGenerator[Client]:
+    """The official client, for a team server. It stays open after a network error. `options` go to it."""
+    try:
+        async with httpx2.AsyncClient(headers=_bearer(token), timeout=TRANSPORT_LIMIT_S) as http:
+            _check(await http.get(f"{base_of(url)}/whoami"))
+            transport = streamable_http_client(
+                f"{base_of(url)}/mcp", http_client=http, keep_open_on_network_error=True
+            )
+            async with Client(transport, **options) as client:
+                yield client
+    except (BaseExceptionGroup, httpx2.HTTPError, httpx2.InvalidURL, MCPError) as error:
+        raise lone(error) from None
+
+
+def lone(error: BaseException) -> BaseException:
+    """What went wrong, out of the groups that the client's tasks wrap it in."""
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    if isinstance(error, httpx2.HTTPError | httpx2.InvalidURL | MCPError):
+        return Unavailable(f"The server could not be reached, or did not answer: {error}", Effect.UNKNOWN)
+    return error
+
+
+def request(method: str, url: str, path: str, token: str, **options: Any) -> httpx2.Response:
+    """One of the plain HTTP routes that lie beside /mcp."""
+    try:
+        return _check(
+            httpx2.request(
+                method, base_of(url) + path, headers=_bearer(token), timeout=TRANSPORT_LIMIT_S, **options
+            )
+        )
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise lone(error) from None
+
+
+def _bearer(token: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {token}"}
+
+
+def _check(response: httpx2.Response) -> httpx2.Response:
+    if response.is_success:
+        return response
+    try:
+        failure = _failure(response.json()["error"])
+    except (ValueError, KeyError, TypeError):
+        failure = Unavailable(f"The server answered HTTP {response.status_code}: {response.text[:200]}")
+    raise failure
+
+
+def _failure(error: dict[str, str]) -> Failure:
+    return Failure(Code(error["code"]), error["message"], Effect(error["effect"]))

@@ -1,0 +1,336 @@
+"""Real workers, real jobs and real signals."""
+
+import os
+import signal
+import subprocess
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+
+import psutil
+import pytest
+
+from forebay.domain.access import LOCAL
+from support.waiting import alive, until
+
+STUBBORN = {"daemon": "ignore", "ignore_sigterm": True}
+
+
+def gone(processes):
+    return not any(map(alive, processes))
+
+
+def lease_over(site, job_id, by_s=0):
+    with site.app().stores.main.transaction() as tx:
+        end = tx.job(job_id).lease_expires_at + timedelta(seconds=by_s)
+    return lambda: datetime.now(UTC) > end
+
+
+def folders(site):
+    return list((site.home / "jobs").iterdir())
+
+
+@contextmanager
+def unremovable(folder):
+    """Root removes anything but an immutable file; anybody else is stopped by the parent's mode."""
+    if os.geteuid() == 0:
+        subprocess.run(["chattr", "+i", folder], check=True)
+    folder.parent.chmod(0o555)
+    try:
+        yield
+    finally:
+        folder.parent.chmod(0o755)
+        if os.geteuid() == 0:
+            subprocess.run(["chattr", "-i", folder], check=True)
+
+
+def test_a_running_job_has_its_own_group_and_shows_progress_and_log(any_site):
+    worker, desk, marks = any_site.worker(), any_site.desk(), any_site.marks()
+    job_id = desk.submit("hold", marks=marks)
+    (process,) = marks.processes()
+    assert os.getpgid(process.pid) == process.pid != os.getpgid(worker.pid)
+    assert until(lambda: desk.job(job_id)["progress"]) == {"fraction": 0.5, "message": "half way"}
+    assert until(lambda: desk.data("get_calculation_log", job_id=job_id)) == "holding\n"
+    marks.release()
+    assert desk.ended(job_id)["status"] == "succeeded"
+    until(lambda: not folders(any_site))
+
+
+def test_two_jobs_run_at_once_and_a_queued_one_cancels_at_once(site):
+    site.worker()
+    desk, marks = site.desk(), [site.marks() for _ in range(3)]
+    ids = [desk.submit("hold", marks=one) for one in marks]
+    until(lambda: marks[0].starts() and marks[1].starts())
+    assert desk.data("cancel_calculation_job", job_id=ids[2])["status"] == "cancelled"
+    marks[0].release()
+    desk.run("echo")
+    assert marks[2].starts() == 0
+
+
+def test_cancel_ends_stubborn_descendants_before_it_says_cancelled(any_site):
+    any_site.worker()
+    desk, marks = any_site.desk(), any_site.marks()
+    job_id = desk.submit("hold", marks=marks, **STUBBORN)
+    processes = marks.processes()
+    assert desk.data("cancel_calculation_job", job_id=job_id)["status"] == "cancel_requested"
+    assert desk.ended(job_id)["status"] == "cancelled"
+    assert len(processes) == 2
+    assert gone(processes)
+
+
+def test_a_job_gets_sigterm_first_and_may_tidy_up(site):
+    site.worker()
+    desk = site.desk()
+    code = "import signal; signal.signal(15, lambda *_: (print('tidied'), os._exit(0))); print('ready'); signal.pause()"
+    job_id = desk.submit("script", code=code)
+    until(lambda: desk.data("get_calculation_log", job_id=job_id))
+    desk.data("cancel_calculation_job", job_id=job_id)
+    assert desk.ended(job_id)["status"] == "cancelled"
+    assert desk.data("get_calculation_log", job_id=job_id) == "ready\ntidied\n"
+
+
+def test_the_execution_limit_is_the_one_at_submission(site):
+    site.set(max_calculation_timeout_seconds=3)
+    desk, marks = site.desk(), site.marks()
+    job_id = desk.submit("hold", marks=marks, daemon="obey", timeout_seconds=200)
+    site.set(max_calculation_timeout_seconds=3600)
+    site.worker()
+    processes = marks.processes()
+    job = desk.ended(job_id)
+    assert (job["status"], job["error_code"]) == ("timed_out", "EXECUTION_TIMEOUT")
+    assert gone(processes)
+
+
+def test_descendants_that_a_finished_job_leaves_are_stopped(site):
+    site.worker()
+    desk, marks = site.desk(), site.marks()
+    job_id = desk.submit("hold", marks=marks, daemon="ignore")
+    processes = marks.processes()
+    marks.release()
+    assert desk.ended(job_id)["status"] == "succeeded"
+    assert gone(processes)
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("import ctypes; ctypes.string_at(0)", "Segmentation fault"),
+        ("os._exit(0)", "exited with status 0 before it gave a result"),
+        ("raise SystemExit(3)", "SystemExit: 3"),
+        ("1 / 0", "ZeroDivisionError"),
+        ("result = [1]", "must return a dict"),
+    ],
+)
+def test_a_calculation_that_crashes_fails_alone(site, code, words):
+    site.worker()
+    desk, marks = site.desk(), site.marks()
+    bystander = desk.submit("hold", marks=marks)
+    job = desk.ended(desk.submit("script", code=code))
+    assert (job["status"], job["error_code"]) == ("failed", "CALCULATION_FAILED")
+    assert words in job["error_message"]
+    desk.run("echo")
+    marks.release()
+    assert desk.ended(bystander)["status"] == "succeeded"
+
+
+def test_a_killed_workers_job_is_stopped_cleaned_up_and_never_replayed(any_site):
+    any_site.set(lease_seconds=3)
+    worker, desk, marks = any_site.worker(), any_site.desk(), any_site.marks()
+    temporary, bystander = any_site.root / "temporary", any_site.root / "temporary-of-another"
+    bystander.mkdir()
+    job_id = desk.submit("hold", marks=marks, temporary=temporary, **STUBBORN)
+    processes = marks.processes() + worker.children()
+    worker.kill()
+    until(lambda: gone(processes))
+    any_site.worker()
+    job = desk.ended(job_id)
+    assert (job["status"], job["error_code"]) == ("interrupted", "WORKER_LOST")
+    assert "effects may have happened" in job["error_message"]
+    desk.run("echo")
+    until(lambda: not folders(any_site))
+    assert (marks.starts(), temporary.exists(), bystander.exists()) == (1, False, True)
+
+
+def test_no_job_stays_running_for_want_of_a_worker(any_site):
+    any_site.set(lease_seconds=2)
+    worker, desk, marks = any_site.worker(), any_site.desk(), any_site.marks()
+    job_id = desk.submit("hold", marks=marks, **STUBBORN)
+    processes = marks.processes()
+    worker.kill()
+    assert desk.ended(job_id)["status"] == "interrupted"
+    assert gone(processes)
+
+
+def test_a_result_that_was_ready_when_the_worker_died_is_not_lost(site):
+    site.set(lease_seconds=6)
+    worker, desk, marks = site.worker(), site.desk(), site.marks()
+    job_id = desk.submit("hold", marks=marks)
+    processes = marks.processes()
+    worker.suspend()
+    marks.release()
+    until(lambda: gone(processes))
+    worker.kill()
+    site.worker()
+    assert desk.ended(job_id)["status"] == "succeeded"
+    assert desk.read(job_id, "/summary") == {"text": None}
+
+
+@pytest.mark.parametrize("with_worker", [False, True], ids=["guard", "guard and worker"])
+def test_a_killed_guard_leaves_no_orphan(site, with_worker):
+    site.set(lease_seconds=3)
+    worker, desk, marks = site.worker(), site.desk(), site.marks()
+    job_id = desk.submit("hold", marks=marks, **STUBBORN)
+    processes = marks.processes()
+    guard = processes[0].parent()
+    guard.suspend()
+    if with_worker:
+        worker.kill()
+    guard.kill()
+    if with_worker:
+        site.worker()
+    assert desk.ended(job_id)["status"] == "interrupted"
+    assert gone(processes)
+    desk.run("echo")
+
+
+def test_a_frozen_workers_job_is_stopped_when_its_lease_runs_out(site):
+    site.set(lease_seconds=2)
+    worker, desk, marks = site.worker(), site.desk(), site.marks()
+    job_id = desk.submit("hold", marks=marks, daemon="obey")
+    processes = marks.processes()
+    worker.suspend()
+    until(lambda: gone(processes))
+    worker.resume()
+    assert desk.ended(job_id)["status"] == "interrupted"
+
+
+def test_a_machine_that_sleeps_and_wakes_keeps_its_job(site):
+    site.set(lease_seconds=3)
+    worker, desk, marks = site.worker(), site.desk(), site.marks()
+    job_id = desk.submit("hold", marks=marks)
+    until(marks.starts)
+    everything = [worker, *worker.children(recursive=True)]
+    with (
+        site.app().stores.main.transaction() as tx
+    ):  # The worker is not to fall asleep holding the store's lock.
+        tx.lock_project(LOCAL.project)
+        for process in everything:
+            process.suspend()
+    until(lease_over(site, job_id, by_s=5))
+    assert desk.job(job_id)["status"] == "running"
+    for process in reversed(everything):
+        process.resume()
+    until(lambda: not lease_over(site, job_id)())
+    marks.release()
+    assert desk.ended(job_id)["status"] == "succeeded"
+
+
+def test_a_second_worker_refuses_to_start(any_site):
+    any_site.worker()
+    second = any_site.cli("worker", check=False)
+    assert second.returncode == 1
+    assert "Another worker already supervises" in second.stderr
+
+
+def test_sigterm_stops_claiming_and_lets_running_jobs_finish(site):
+    worker, desk, marks = site.worker(), site.desk(), site.marks()
+    running = desk.submit("hold", marks=marks)
+    until(marks.starts)
+    worker.terminate()
+    until(lambda: site.app().jobs.worker().draining)
+    waiting = desk.data("echo")
+    assert "finishing its running jobs" in waiting["note"]
+    marks.release()
+    assert worker.wait() == 0
+    assert (desk.job(running)["status"], desk.job(waiting["job_id"])["status"]) == ("succeeded", "queued")
+
+
+def test_a_job_that_outlasts_the_drain_time_is_interrupted(site):
+    site.set(drain_seconds=0.2)
+    worker, desk, marks = site.worker(), site.desk(), site.marks()
+    job_id = desk.submit("hold", marks=marks, **STUBBORN)
+    processes = marks.processes()
+    worker.send_signal(signal.SIGTERM)
+    assert worker.wait() == 0
+    assert gone(processes)
+    assert "shut down" in desk.job(job_id)["error_message"]
+
+
+def test_a_failed_clean_up_keeps_result_and_folder_and_holds_up_only_its_project(site):
+    site.member("ada", "north")
+    site.worker()
+    desk, marks, temporary = site.desk(), site.marks(), site.root / "outside" / "temporary"
+    temporary.parent.mkdir()
+    job_id = desk.submit("hold", marks=marks, temporary=temporary)
+    until(marks.starts)
+    with unremovable(temporary):
+        marks.release()
+        job = desk.ended(job_id)
+        assert (job["status"], job["error_code"], job["result_available"]) == (
+            "succeeded",
+            "CLEANUP_FAILED",
+            True,
+        )
+        waiting = desk.submit("echo")
+        until(lambda: str(temporary) in desk.job(waiting).get("note", ""))
+        site.desk("ada").run("echo")
+        assert desk.job(waiting)["status"] == "queued"
+        assert any(job_id in folder.name for folder in folders(site))
+    assert desk.ended(waiting)["status"] == "succeeded"
+    assert (desk.job(job_id)["error_code"], temporary.exists()) == (None, False)
+
+
+def test_a_path_that_exists_cannot_enter_the_ledger(site):
+    site.worker()
+    desk = site.desk()
+    job = desk.ended(desk.submit("hold", marks=site.marks(), temporary=site.folder))
+    assert "exists already" in job["error_message"]
+    assert site.folder.exists()
+
+
+@pytest.mark.parametrize("name", ["stray", "elsewhere.0123.1", "personal.0123.1"])
+def test_a_folder_that_cannot_be_verified_is_left_alone_and_stops_claims(site, name):
+    desk = site.desk()
+    stray = site.home / "jobs" / name
+    stray.mkdir(parents=True)
+    job_id = desk.submit("echo")
+    site.worker()
+    until(lambda: str(stray) in desk.job(job_id).get("note", ""))
+    assert str(stray) in site.cli("doctor", check=False).stdout
+    assert desk.job(job_id)["status"] == "queued"
+    stray.rmdir()
+    assert desk.ended(job_id)["status"] == "succeeded"
+
+
+def test_a_job_inherits_no_secret_no_lock_and_no_connection(team_site):
+    team_site.environment |= {"PGPASSWORD": "x", "CLOUD_KEY": "x", "LICENCE": "server"}
+    team_site.set(secret_key="x", job_environment="LICENCE")
+    team_site.worker()
+    desk, marks = team_site.desk(), team_site.marks()
+    desk.submit("hold", marks=marks)
+    (process,) = marks.processes()
+    names = set(process.environ())
+    assert "LICENCE" in names
+    assert not names & {"PGPASSWORD", "CLOUD_KEY", "FOREBAY_SECRET_KEY", "FOREBAY_DATABASE_URL"}
+    assert (process.net_connections("all"), process.parent().num_threads()) == ([], 1)
+    with suppress(psutil.AccessDenied):
+        assert not [file for file in process.open_files() if "marks" not in file.path]
+
+
+def test_jobs_draw_different_random_numbers(site):
+    site.set(concurrency=1)
+    site.worker()
+    desk = site.desk()
+    code = "import numpy, random; result = {'drawn': [numpy.random.rand(), random.random()]}"
+    first, second = (desk.read(desk.run("script", code=code), "/drawn") for _ in range(2))
+    assert not set(first) & set(second)
+
+
+def test_a_flood_of_output_keeps_its_start_and_its_end(site):
+    site.worker()
+    job_id = site.desk().run(
+        "script", code="print('first'); [print('é' * 999) for _ in range(3000)]; print('last')"
+    )
+    log = site.cli("jobs", "logs", job_id).stdout
+    assert (log[:6], log[-5:]) == ("first\n", "last\n")
+    assert "bytes of the log are left out" in log
+    assert len(log.encode()) < 2**20 + 100
