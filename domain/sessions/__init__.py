@@ -1,0 +1,1 @@
+"""Connections to an application, and what may be believed about its project."""

@@ -1,0 +1,129 @@
+"""What sessions need of the world. Backends observe and command; the domain judges what they report."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Protocol
+
+import attrs
+
+from ..domain.sessions.connection import Endpoint, Trouble
+from ..domain.sessions.project import Item, Snapshot
+from ..domain.sessions.results import Statistics
+
+
+class Application(Protocol):
+    """One verified process, reserved for this holder until `release` or the holder's death.
+
+    Every call has a deadline, is sent at most once, and never reaches another process on the same port.
+    A `Failure` is a definite answer and states its own effect. Any other exception goes to `diagnose`.
+    """
+
+    @property
+    def endpoint(self) -> Endpoint: ...
+
+    def alive(self) -> bool:
+        """Whether the very process that was verified still runs. Makes no call."""
+        ...
+
+    def observe(self) -> "Observation": ...
+
+    def open_project(self, path: Path) -> None: ...
+
+    def save_project(self, path: Path) -> None: ...
+
+    def close_project(self) -> None: ...
+
+    def terminate(self) -> None:
+        """Ask it to exit, and return once it has."""
+
+    def diagnose(self, error: Exception) -> Trouble: ...
+
+    def release(self) -> None:
+        """Drop the channel and the reservation. The process runs on."""
+
+
+@attrs.frozen
+class Observation:
+    snapshot: Snapshot
+    root: Any  # The backend's own object for the project.
+    natives: Mapping[Item, Any]
+
+
+class Applications(Protocol):
+    """Both verbs raise `Failure` only: BUSY if another holder, in any process, has the application."""
+
+    def launch(self) -> Application: ...
+
+    def attach(self, port: int) -> Application: ...
+
+
+class Lock(Protocol):
+    def acquire(self, blocking: bool = ...) -> bool: ...
+
+    def release(self) -> None: ...
+
+
+class ProjectFiles(Protocol):
+    def real(self, path: Path) -> Path:
+        """Absolute, with every link followed. The file need not exist."""
+        ...
+
+    def is_file(self, path: Path) -> bool: ...
+
+    def is_folder(self, path: Path) -> bool: ...
+
+    def is_project(self, path: Path) -> bool:
+        """Whether the application would open this file as a project."""
+        ...
+
+    def stamp(self, path: Path) -> object:
+        """A value that any later write changes. None when nothing is there."""
+        ...
+
+    def was_saved(self, path: Path, stamp: object) -> bool:
+        """Whether a whole file has been written since the stamp was taken."""
+        ...
+
+    def sha256(self, path: Path) -> str: ...
+
+    def make_folder(self, path: Path) -> None: ...
+
+    def protect(self, path: Path) -> None:
+        """Make a file read-only."""
+
+
+class Toolkit(Protocol):
+    """Work on cases and views. `project` and `view` are the backend's own objects; errors are as above."""
+
+    def load_case(self, project: Any, path: Path) -> int:
+        """The new case's id."""
+        ...
+
+    def create_view(self, project: Any, case_id: int) -> int:
+        """The new view's id."""
+        ...
+
+    def time_steps(self, project: Any, case_id: int) -> list[datetime]: ...
+
+    def properties(self, project: Any, case_id: int) -> dict[str, str]:
+        """Each cell property's name, and its type."""
+        ...
+
+    def set_property(self, project: Any, view: Any, type: str, name: str) -> None: ...
+
+    def set_time_step(self, project: Any, case_id: int, view_id: int, step: int) -> None: ...
+
+    def picture(self, project: Any, case_id: int, view_id: int, width: int, height: int) -> bytes:
+        """A whole PNG file."""
+        ...
+
+    def statistics(self, project: Any, case_id: int, type: str, name: str, step: int) -> Statistics: ...
+
+    def summary_case(self, project: Any, grid: Path) -> Any | None:
+        """The loaded summary that lies beside a grid file."""
+        ...
+
+    def vector_names(self, summary: Any) -> list[str]: ...
+
+    def vector(self, summary: Any, name: str) -> tuple[Sequence[datetime], Sequence[float]]: ...
