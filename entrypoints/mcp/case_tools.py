@@ -1,6 +1,7 @@
 """The tools for cases, views and results in ResInsight."""
 
 import struct
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -10,7 +11,7 @@ from ...domain.arguments import argument
 from ...domain.errors import Code, Failure
 from ...domain.jobs import paging
 from ...domain.jobs.packing import spell
-from ...domain.jobs.result import IMAGE_BYTES_MAX, Image
+from ...domain.jobs.result import IMAGE_BYTES_MAX, Image, Result
 from ...domain.services.sessions import Sessions
 from ...domain.sessions.project import Reference
 from ..sessions import cases_of
@@ -66,24 +67,24 @@ class ReadCells(OfCase):
 
 
 def offer_case_tools(desk: SessionFront) -> None:
+    def output_of(job_id: str | None, sessions: Sessions, call: Call) -> Path:
+        jobs = desk.front.app.jobs
+        job = jobs.get(call.caller, job_id or "")
+
+        def result() -> Result:
+            if found := jobs.result(call.caller, job.id)[1]:
+                return found
+            raise Failure(Code.INVALID_ARGUMENT, f"The job is {job.status}. Only a succeeded job has output.")
+
+        return export_case(result, sessions.owner.archive / "cases" / job.id)
+
     @desk.tool(
         "Load a grid case and its summary, from a file or from a Flow job, whose output is first copied to a "
         "lasting folder. Earlier references become stale; the reply has the new ones, and this one as `case`.",
         Load,
     )
     def load_case(given: Load, sessions: Sessions, call: Call) -> Any:
-        path = given.path or ""
-        if given.job_id is not None:
-            job = desk.front.app.jobs.get(call.caller, given.job_id)
-
-            def result() -> Any:
-                if found := desk.front.app.jobs.result(call.caller, job.id)[1]:
-                    return found
-                raise Failure(
-                    Code.INVALID_ARGUMENT, f"The job is {job.status}. Only a succeeded job has output."
-                )
-
-            path = export_case(result, sessions.owner.archive / "cases" / job.id)
+        path = output_of(given.job_id, sessions, call) if given.path is None else desk.path(call, given.path)
         done = cases_of(sessions).load(given.context, path)
         return project_reply(done.state, case=done.value)
 

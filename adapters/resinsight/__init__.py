@@ -1,0 +1,1 @@
+"""ResInsight over its gRPC interface. `files`, `output` and `processes` import without rips."""

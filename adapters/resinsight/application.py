@@ -1,0 +1,92 @@
+"""One verified ResInsight process behind the application port."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import attrs
+import grpc
+import rips
+from rips.generated.generated_classes import class_from_keyword
+
+from ...domain.errors import Code, Effect, Failure
+from ...domain.sessions.connection import Endpoint, Trouble
+from ...domain.sessions.project import Item, Kind, Snapshot
+from ...ports.application import Observation
+from . import processes, wire
+
+POLL_S = 0.05
+
+_CLASSES: dict[Kind, Any] = {Kind.CASE: rips.Reservoir, Kind.VIEW: rips.View, Kind.WELL: rips.WellPath}
+
+
+@attrs.frozen
+class ResInsight:
+    endpoint: Endpoint
+    channel: grpc.Channel
+    timeout_s: float
+    unreserve: Callable[[], None]
+
+    def alive(self) -> bool:
+        return processes.is_alive(self.endpoint.process)
+
+    def observe(self) -> Observation:
+        # Fetched anew each time, since a failed open replaces the root.
+        root = wire.project_grpc.ProjectStub(self.channel).GetPdmObject(wire.EMPTY)
+        natives = {
+            _item(kind, found): (class_from_keyword(found.class_keyword) or base)(found, self.channel)
+            for kind, base in _CLASSES.items()
+            for found in wire.descendants(self.channel, root, base.__name__)
+        }
+        return Observation(Snapshot(root.address, natives), rips.Project(root, self.channel), natives)
+
+    def open_project(self, path: Path) -> None:
+        refused = f"{path} could not be opened, and the project that was open is probably closed."
+        wire.command(self.channel, refused, Effect.UNKNOWN, openProject={"path": str(path)})
+
+    def save_project(self, path: Path) -> None:
+        refused = f"The project was not saved. Check that {path} can be written."
+        wire.command(self.channel, refused, saveProject={"filePath": str(path)})
+
+    def close_project(self) -> None:
+        wire.command(self.channel, "The project was not closed.", closeProject=wire.EMPTY)
+
+    def terminate(self) -> None:
+        # No signal is sent: ResInsight takes SIGTERM for a crash.
+        try:
+            wire.app_grpc.AppStub(self.channel).Exit(wire.EMPTY)
+        except grpc.RpcError as error:
+            if self.diagnose(error) is not Trouble.GONE:  # It may be gone before its answer has left.
+                raise
+        deadline = time.monotonic() + self.timeout_s
+        while self.alive():
+            if time.monotonic() > deadline:
+                message = f"ResInsight was told to exit, but process {self.endpoint.process.pid} still runs."
+                raise Failure(Code.BUSY, message, Effect.UNKNOWN)
+            time.sleep(POLL_S)
+
+    def diagnose(self, error: Exception) -> Trouble:
+        status = wire.status(error)
+        if status in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED) or not self.alive():
+            return Trouble.GONE
+        return Trouble.TIMEOUT if status is grpc.StatusCode.DEADLINE_EXCEEDED else Trouble.OTHER
+
+    def release(self) -> None:
+        try:
+            self.channel.close()
+        finally:
+            self.unreserve()
+
+
+def _item(kind: Kind, found: Any) -> Item:
+    def field(key: str) -> str:
+        return wire.text(found.parameters.get(key, ""))
+
+    id = int(field("Id")) if field("Id") else None
+    if kind is Kind.CASE:
+        return Item(kind, found.address, field("Name"), id, field("FilePath"))
+    if kind is Kind.VIEW:
+        case = field("EclipseCase").rpartition(":")[2]
+        return Item(kind, found.address, id=id, case_address=int(case) if case.isdigit() else None)
+    return Item(kind, found.address, field("Name"))

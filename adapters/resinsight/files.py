@@ -1,0 +1,93 @@
+"""Project files on the local disk."""
+
+import contextlib
+import hashlib
+import os
+import time
+from collections.abc import Generator
+from pathlib import Path
+from xml.parsers import expat
+
+from ...domain.errors import Code, Failure
+
+
+class LocalFiles:
+    def __init__(self) -> None:
+        self._saved: set[str] = set()
+
+    def real(self, path: Path) -> Path:
+        return Path(os.path.realpath(path))
+
+    def is_file(self, path: Path) -> bool:
+        return os.access(path, os.R_OK) and path.is_file()
+
+    def is_folder(self, path: Path) -> bool:
+        return os.access(path, os.F_OK) and path.is_dir()
+
+    def is_project(self, path: Path) -> bool:
+        # What the application itself wrote is a project, in whatever form its version writes.
+        return _root_element(path) == "ResInsightProject" or self.sha256(path) in self._saved
+
+    def stamp(self, path: Path) -> object:
+        stamp = _stamp(path)
+        if stamp is not None:
+            # A write within the same tick of the file system's clock would leave the same time.
+            modified_s = stamp[0] / 1e9
+            tick_s = 2 if stamp[0] % 10**9 == 0 else 0.02
+            time.sleep(min(tick_s, max(0, modified_s + tick_s - time.time())))
+        return stamp
+
+    def was_saved(self, path: Path, stamp: object) -> bool:
+        if not self.is_file(path) or _stamp(path) == stamp:
+            return False
+        with path.open("rb") as file:
+            start = file.read(1)
+        if not start or (start == b"<" and _root_element(path) is None):
+            return False
+        self._saved.add(self.sha256(path))
+        return True
+
+    def sha256(self, path: Path) -> str:
+        with _using(path), path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def make_folder(self, path: Path) -> None:
+        with _using(path):
+            path.mkdir(parents=True, exist_ok=True)
+
+    def protect(self, path: Path) -> None:
+        with _using(path):
+            path.chmod(path.stat().st_mode & 0o444)
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size, status.st_ino
+
+
+def _root_element(path: Path) -> str | None:
+    """None unless the whole file is well-formed XML."""
+    parser, roots = expat.ParserCreate(), list[str]()
+
+    def first(name: str, _: object) -> None:
+        roots.append(name)
+        parser.StartElementHandler = None
+
+    parser.StartElementHandler = first
+    try:
+        with _using(path), path.open("rb") as file:
+            parser.ParseFile(file)
+    except (expat.ExpatError, ValueError, LookupError):  # The last two: an encoding that expat lacks.
+        return None
+    return roots[0]
+
+
+@contextlib.contextmanager
+def _using(path: Path) -> Generator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Failure(Code.UNAVAILABLE, f"Cannot use {path}: {error.strerror}. Check it and try again.") from None

@@ -1,0 +1,130 @@
+"""Launching and attaching: both end in the same verification."""
+
+import contextlib
+import math
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import attrs
+import grpc
+
+from ...domain.errors import Code, Effect, Failure
+from ...domain.sessions.connection import Endpoint, Trouble, unanswered
+from ...domain.sessions.records import Process
+from . import processes, wire
+from .application import POLL_S, ResInsight
+
+_FINITE_AND_POSITIVE = [attrs.validators.gt(0.0), attrs.validators.lt(math.inf)]
+
+
+@attrs.frozen
+class Launcher:
+    executable: str
+    logs: Path
+    launch_timeout_s: float = attrs.field(default=120.0, validator=_FINITE_AND_POSITIVE)
+    call_timeout_s: float = attrs.field(default=30.0, validator=_FINITE_AND_POSITIVE)
+
+    def attach(self, port: int) -> ResInsight:
+        process = processes.listener(port)
+        if process is None:
+            raise Failure(
+                Code.LOST_CONNECTION,
+                f"Nothing listens on port {port} of this machine. Check the port, or launch an application.",
+            )
+        return self._verify(port, process, None, self.call_timeout_s)
+
+    def launch(self) -> ResInsight:
+        program = shutil.which(self.executable)
+        if program is None:
+            raise Failure(
+                Code.LAUNCH_FAILED,
+                f"There is no program {self.executable}. Set FOREBAY_RESINSIGHT_EXECUTABLE to ResInsight's path, "
+                "or start it yourself and attach.",
+            )
+        try:
+            self.logs.mkdir(parents=True, exist_ok=True)
+            folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=self.logs)).absolute()
+            # The port file must not exist yet: ResInsight renames onto it, and never overwrites.
+            log, port_file = folder / "ResInsight.log", folder / "port"
+            command = [str(Path(program).absolute()), "--server", "0", "--portnumberfile", str(port_file)]
+            pid = processes.start(command, log)
+        except OSError as error:
+            raise Failure(Code.LAUNCH_FAILED, f"Cannot start {program}: {error}.") from None
+        if pid is None:
+            raise Failure(Code.LAUNCH_FAILED, f"Cannot start {program}. {_ending(log)}")
+        try:
+            return self._await(pid, port_file, log)
+        except Failure as failure:
+            running = bool(processes.family(pid))
+            fate = "may still be running; end it yourself" if running else "has exited"
+            raise Failure(
+                Code.VERSION_MISMATCH if failure.code is Code.VERSION_MISMATCH else Code.LAUNCH_FAILED,
+                f"{failure.message} Process {pid} {fate}. {_ending(log)}",
+                Effect.UNKNOWN if running else Effect.NOT_APPLIED,
+            ) from None
+
+    def _await(self, pid: int, port_file: Path, log: Path) -> ResInsight:
+        deadline = time.monotonic() + self.launch_timeout_s
+        missing = "It reported no port: its preferences may have the script server switched off."
+        while (left_s := deadline - time.monotonic()) > 0:
+            if not processes.identify(pid) and not processes.family(pid):
+                raise Failure(Code.LAUNCH_FAILED, "ResInsight ended while starting.")
+            # The port is reported before calls are served, and even when it could not be bound.
+            if port := _reported(port_file):
+                missing = f"It reported port {port}, but does not answer there."
+                if process := processes.listener(port):
+                    if process.pid not in processes.family(pid):
+                        raise Failure(Code.LAUNCH_FAILED, f"ResInsight reported port {port}, which is another's.")
+                    try:
+                        return self._verify(port, process, log, left_s)
+                    except Failure as failure:
+                        if failure.code not in (Code.BUSY, Code.LOST_CONNECTION):
+                            raise
+            time.sleep(POLL_S)
+        raise Failure(Code.LAUNCH_FAILED, f"ResInsight was not ready in {self.launch_timeout_s:g} s. {missing}")
+
+    def _verify(self, port: int, process: Process, log: Path | None, timeout_s: float) -> ResInsight:
+        with contextlib.ExitStack() as undo:
+            unreserve = processes.reserve(process)
+            undo.callback(unreserve)
+            channel = wire.open_channel(port, self.call_timeout_s, lambda: processes.is_alive(process))
+            undo.callback(channel.close)
+            version = _version(channel, port, timeout_s)
+            if processes.listener(port) != process:
+                raise Failure(Code.LOST_CONNECTION, f"Port {port} changed hands while connecting. Try again.")
+            undo.pop_all()
+        return ResInsight(Endpoint(port, process, version, log), channel, self.call_timeout_s, unreserve)
+
+
+def _version(channel: grpc.Channel, port: int, timeout_s: float) -> str:
+    try:
+        found = wire.app_grpc.AppStub(channel).GetVersion(wire.EMPTY, timeout=timeout_s)
+    except (grpc.RpcError, ConnectionError) as error:
+        if wire.status(error) is grpc.StatusCode.DEADLINE_EXCEEDED:
+            raise unanswered(Trouble.TIMEOUT, "", mutating=False) from None
+        raise Failure(Code.LOST_CONNECTION, f"ResInsight does not answer on port {port}. Check the port.") from None
+    version = f"{found.major_version}.{found.minor_version:02}.{found.patch_version}"
+    if (found.major_version, found.minor_version) != wire.CLIENT_VERSION:
+        major, minor = wire.CLIENT_VERSION
+        raise Failure(
+            Code.VERSION_MISMATCH,
+            f"ResInsight on port {port} is version {version}, and the installed rips speaks {major}.{minor:02}. "
+            f"Use ResInsight {major}.{minor:02}.",
+        )
+    return version
+
+
+def _reported(port_file: Path) -> int | None:
+    try:
+        return int(port_file.read_text())
+    except (OSError, ValueError):
+        return None
+
+
+def _ending(log: Path) -> str:
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - 400))
+        tail = file.read().decode(errors="replace").strip()
+    return f"Its log is {log}" + (f" and ends: {tail}" if tail else " and is empty.")

@@ -1,0 +1,122 @@
+"""The channel and the wire format. `rips.Instance` is never used: it has no deadlines and re-sends mutations."""
+
+import importlib
+import re
+from collections.abc import Callable
+from typing import Any
+
+import grpc
+import rips
+
+from ...domain.errors import Code, Effect, Failure
+
+# Importing rips puts its generated modules on the path, under these bare names.
+(
+    app_grpc,
+    case_pb,
+    case_grpc,
+    commands_pb,
+    commands_grpc,
+    definitions_pb,
+    object_pb,
+    object_grpc,
+    project_grpc,
+    properties_pb,
+    properties_grpc,
+    version_info,
+) = map(
+    importlib.import_module,
+    (
+        "App_pb2_grpc",
+        "Case_pb2",
+        "Case_pb2_grpc",
+        "Commands_pb2",
+        "Commands_pb2_grpc",
+        "Definitions_pb2",
+        "PdmObject_pb2",
+        "PdmObject_pb2_grpc",
+        "Project_pb2_grpc",
+        "Properties_pb2",
+        "Properties_pb2_grpc",
+        "RiaVersionInfo",
+    ),
+)
+
+EMPTY = definitions_pb.Empty()
+CLIENT_VERSION = (int(version_info.RESINSIGHT_MAJOR_VERSION), int(version_info.RESINSIGHT_MINOR_VERSION))
+
+_OPTIONS = [
+    ("grpc.enable_retries", 0),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.max_receive_message_length", 256 << 20),
+    # Otherwise a new channel inherits the back-off of an old one to the same port.
+    ("grpc.use_local_subchannel_pool", 1),
+]
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+
+
+class _Guard(grpc.UnaryUnaryClientInterceptor, grpc.UnaryStreamClientInterceptor, grpc.StreamUnaryClientInterceptor):
+    def __init__(self, timeout_s: float, alive: Callable[[], bool]) -> None:
+        self._timeout_s = timeout_s
+        self._alive = alive
+
+    def _send(self, continuation: Any, client_call_details: Any, request: Any) -> Any:
+        # gRPC reconnects by itself, and would reach whatever process has taken over the port.
+        if not self._alive():
+            raise ConnectionError("ResInsight has exited")
+        timeout_s = min(client_call_details.timeout or self._timeout_s, self._timeout_s)
+        return continuation(client_call_details._replace(timeout=timeout_s), request)
+
+    def intercept_unary_unary(self, continuation: Any, client_call_details: Any, request: Any) -> Any:
+        return self._send(continuation, client_call_details, request)
+
+    def intercept_unary_stream(self, continuation: Any, client_call_details: Any, request: Any) -> Any:
+        return self._send(continuation, client_call_details, request)
+
+    def intercept_stream_unary(self, continuation: Any, client_call_details: Any, request_iterator: Any) -> Any:
+        return self._send(continuation, client_call_details, request_iterator)
+
+
+def open_channel(port: int, timeout_s: float, alive: Callable[[], bool]) -> grpc.Channel:
+    return grpc.intercept_channel(grpc.insecure_channel(f"127.0.0.1:{port}", _OPTIONS), _Guard(timeout_s, alive))
+
+
+def status(error: BaseException) -> grpc.StatusCode | None:
+    if isinstance(error, rips.RipsError):
+        return error.code if isinstance(error.code, grpc.StatusCode) else None
+    return error.code() if isinstance(error, grpc.Call) else None
+
+
+def command(channel: grpc.Channel, refused: str, effect: Effect = Effect.NOT_APPLIED, **one: Any) -> Any:
+    """Send one command. `refused` and `effect` describe the application's plain no."""
+    try:
+        return commands_grpc.CommandsStub(channel).Execute(commands_pb.CommandParams(**one))
+    except grpc.RpcError as error:
+        if status(error) is not grpc.StatusCode.FAILED_PRECONDITION:
+            raise
+        said = (error.details() or "").removeprefix("Error: ").replace(";;", " ").rstrip(". ")
+        code = Code.INVALID_INPUT if one.keys() & {"openProject", "loadCase"} else Code.INVALID_ARGUMENT
+        raise Failure(code, f"{refused} ResInsight says: {said:.500}.", effect) from None
+
+
+def descendants(channel: grpc.Channel, root: Any, keyword: str) -> list[Any]:
+    """Unlike rips's, this lets NOT_FOUND through: a stale root must not look like an empty project."""
+    request = object_pb.PdmDescendantObjectRequest(object=root, child_keyword=keyword)
+    return list(object_grpc.PdmObjectServiceStub(channel).GetDescendantPdmObjects(request).objects)
+
+
+def method(channel: grpc.Channel, target: Any, name: str, **parameters: str) -> Any:
+    params = object_pb.PdmObject(class_keyword=name, parameters=parameters)
+    request = object_pb.PdmObjectMethodRequest(object=target, method=name, params=params)
+    return object_grpc.PdmObjectServiceStub(channel).CallPdmObjectMethod(request)
+
+
+def text(value: str) -> str:
+    """A parameter as text. rips guesses types, and would make a list of the name `[A]`."""
+    if not re.fullmatch(_QUOTED, value, re.DOTALL):
+        return value
+    return re.sub(r'\\(["\\])', r"\1", value[1:-1])
+
+
+def items(value: str) -> list[str]:
+    return [text(item.strip()) for item in re.findall(rf"{_QUOTED}|[^,\s][^,]*", value.strip()[1:-1])]
