@@ -48,9 +48,7 @@ def draw_chart(figure: Figure, chart: Chart) -> None:
         bottom.xaxis.set_major_locator(locator)
         bottom.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, tz="UTC", usetex=False))
     else:
-        steps = (
-            [1, 1.2, 2.4, 3, 6, 10] if "hour" in chart.x_label.lower() and high - low > 12 else [1, 2, 5, 10]
-        )
+        steps = [1, 1.2, 2.4, 3, 6, 10] if "hour" in chart.x_label.lower() and high - low > 12 else [1, 2, 5, 10]
         whole = all((numbers(curve.x) % 1 == 0).all() for panel in panels for curve in panel.curves)
         bottom.xaxis.set_major_locator(MaxNLocator(10, steps=steps, integer=whole or high - low > 12))
     figure.align_ylabels(column)

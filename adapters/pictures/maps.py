@@ -62,16 +62,12 @@ def draw_map(figure: Figure, picture: Map) -> None:
         _draw_view(axes, view, layers, inches_per_unit, named=axes is row[-1])
     row[0].set_axis_off()
     if len(views) > 1:
-        box = views[1]
-        row[0].add_patch(
-            Rectangle(box[:2], *(box[2:] - box[:2]), fill=False, color=INK, linewidth=1, zorder=90)
-        )
+        box: Any = views[1]
+        row[0].add_patch(Rectangle(box[:2], *(box[2:] - box[:2]), fill=False, color=INK, linewidth=1, zorder=90))
     for shapes in layers:
         if shapes.scale:
             _add_colour_bar(figure, row, shapes)
-    entries = [
-        (_key(shapes), shapes.layer.label) for shapes in layers if not shapes.scale and len(shapes.corners)
-    ]
+    entries = [(_key(shapes), shapes.layer.label) for shapes in layers if not shapes.scale and len(shapes.corners)]
     labels = [label for _, label in entries if label]
     columns = max(1, min(len(labels), 125 // (max(map(len, labels), default=0) + 6)))
     fits = sum(len(label) + 7 for label in labels) < 135
@@ -115,9 +111,7 @@ def _draw_view(axes: Any, view: Any, layers: list[_Shapes], inches_per_unit: flo
         colours = shapes.scale.to_rgba(np.ma.masked_invalid(shapes.values)) if shapes.scale else plain
         if len(shapes.lines):
             width = line_pt * layer.size if layer.size <= 1 else max(line_pt, 0.8) * layer.size
-            lines = LineCollection(
-                shapes.lines, colors=colours, linewidths=width, capstyle="round", zorder=order
-            )
+            lines = LineCollection(shapes.lines, colors=colours, linewidths=width, capstyle="round", zorder=order)
             axes.add_collection(lines, autolim=False)
         if len(shapes.points):
             symbol = not shapes.scale and layer.marker != "o" and len(shapes.points) <= _SYMBOLS_MAX
@@ -133,9 +127,7 @@ def _draw_view(axes: Any, view: Any, layers: list[_Shapes], inches_per_unit: flo
             (name, place)
             for shapes in reversed(layers)
             if shapes.layer.names
-            for name, place, shown in zip(
-                shapes.layer.names, shapes.anchors, visible(shapes.anchors), strict=False
-            )
+            for name, place, shown in zip(shapes.layer.names, shapes.anchors, visible(shapes.anchors), strict=False)
             if shown and name
         ]
         _write_names(axes, list(dict(labels).items())[:_NAMES_MAX], inches_per_unit * 72, view)

@@ -51,12 +51,9 @@ def calculate_demand_allocation(arguments: Allocation, context: Context) -> Resu
 
     sheet, order = maps.Sheet(network), np.argsort(demands)
     layer = sheet.nodes("Mean demand (L/s)", zone[order], "viridis_r", demands[order])
-    context.picture(
-        "demand_map.png", sheet.map(f"{total:.6g} L/s shared among the junctions", [layer], around=zone)
-    )
+    context.picture("demand_map.png", sheet.map(f"{total:.6g} L/s shared among the junctions", [layer], around=zone))
     assumptions = [
-        "What meters and large users leave of the total, losses included, is shared "
-        f"{_METHODS[arguments.method]}.",
+        f"What meters and large users leave of the total, losses included, is shared {_METHODS[arguments.method]}.",
         "The demands replace the zone's present ones. They are means: the base demands in /changes "
         "allow for each "
         "junction's patterns and the demand multiplier, which are kept. Emitters and pipe leaks come on top.",
@@ -93,9 +90,7 @@ def _zone(arguments: Allocation, network: Network, present: NodeDemands) -> Indi
 
 def _member(network: Network, zone: Indices, name: str) -> int:
     if (node := network.junction(name)) not in zone:
-        raise Failure(
-            Code.INVALID_ARGUMENT, f"{name!r} is outside the zone. Add it to nodes, or leave it out."
-        )
+        raise Failure(Code.INVALID_ARGUMENT, f"{name!r} is outside the zone. Add it to nodes, or leave it out.")
     return node
 
 
@@ -124,9 +119,7 @@ def _read_meters(path: Path, network: Network, zone: Indices) -> tuple[Floats, l
     rows = read_table(path, ("demand_lps",), ("node", "x", "y"))
     for row in rows:
         if (demand_lps := row.number("demand_lps")) < 0:
-            raise Failure(
-                Code.INVALID_INPUT, f"{path.name}, line {row.line}: demand_lps is negative. Correct it."
-            )
+            raise Failure(Code.INVALID_INPUT, f"{path.name}, line {row.line}: demand_lps is negative. Correct it.")
         if not row.text("node"):
             located.append(row)
             continue
@@ -135,9 +128,7 @@ def _read_meters(path: Path, network: Network, zone: Indices) -> tuple[Floats, l
         except Failure as failure:
             raise Failure(Code.INVALID_INPUT, f"{path.name}, line {row.line}: {failure.message}") from None
     if not rows:
-        raise Failure(
-            Code.INVALID_INPUT, f"{path.name} lists no meters. Add a row for each, or leave it out."
-        )
+        raise Failure(Code.INVALID_INPUT, f"{path.name} lists no meters. Add a row for each, or leave it out.")
     if not located:
         return metered, []
     nodes, warnings = _nearest_junctions(path, located, network, zone)
@@ -145,21 +136,15 @@ def _read_meters(path: Path, network: Network, zone: Indices) -> tuple[Floats, l
     return metered, warnings
 
 
-def _nearest_junctions(
-    path: Path, rows: list[Row], network: Network, zone: Indices
-) -> tuple[Indices, list[str]]:
+def _nearest_junctions(path: Path, rows: list[Row], network: Network, zone: Indices) -> tuple[Indices, list[str]]:
     from scipy.spatial import KDTree  # Slow to import.
 
     if unplaced := next((row for row in rows if not (row.text("x") and row.text("y"))), None):
-        raise Failure(
-            Code.INVALID_INPUT, f"{path.name}, line {unplaced.line}: give the meter a node, or x and y."
-        )
+        raise Failure(Code.INVALID_INPUT, f"{path.name}, line {unplaced.line}: give the meter a node, or x and y.")
     placed = zone[np.isfinite(network.coordinates[zone, 0])]
     if not len(placed):
         raise Failure(Code.INVALID_INPUT, "The zone's junctions have no coordinates. Give each meter a node.")
-    distances, nearest = KDTree(network.coordinates[placed]).query(
-        [(r.number("x"), r.number("y")) for r in rows]
-    )
+    distances, nearest = KDTree(network.coordinates[placed]).query([(r.number("x"), r.number("y")) for r in rows])
     distances, size = (
         np.asarray(distances),
         (np.nanmax(network.coordinates, 0) - np.nanmin(network.coordinates, 0)).max(),
@@ -168,14 +153,11 @@ def _nearest_junctions(
     if distances.max() > size:
         raise Failure(
             Code.INVALID_INPUT,
-            f"{worst}: the meter lies far outside the network. Give x and y in the network's own "
-            "coordinates.",
+            f"{worst}: the meter lies far outside the network. Give x and y in the network's own coordinates.",
         )
     warnings: list[str] = []
     if far := int((distances > size / 10).sum()):
         warnings.append(f"Meters far from every junction of the zone: {far}. The farthest is {worst}.")
     if len(placed) < len(zone):
-        warnings.append(
-            f"Junctions without coordinates, which get no located meter: {len(zone) - len(placed)}."
-        )
+        warnings.append(f"Junctions without coordinates, which get no located meter: {len(zone) - len(placed)}.")
     return placed[nearest], warnings

@@ -1,5 +1,7 @@
 """The arguments of the water tools. Servers import this at start, so it imports nothing heavy."""
 
+# `argument` makes an attrs field, not a shared default.
+
 from pathlib import Path
 from typing import Any, Literal
 
@@ -30,9 +32,7 @@ class Change:
 
     node: str | None = argument("Node id.", default=None)
     link: str | None = argument("Pipe, pump or valve id.", default=None)
-    base_demand_lps: float | None = argument(
-        "Junction's new base demand; patterns still apply.", default=None
-    )
+    base_demand_lps: float | None = argument("Junction's new base demand; patterns still apply.", default=None)
     demand_factor: float | None = argument(
         "Scales the junction's demand, or with no node all demands.", default=None, minimum=0
     )
@@ -81,8 +81,7 @@ class Simulated(OnNetwork):
 @attrs.frozen(kw_only=True)
 class PressureDriven(Simulated):
     required_pressure_m: float | None = argument(
-        "Pressure at which consumers get their full demand. Default: the file's if it is pressure-driven, "
-        "else 20.",
+        "Pressure at which consumers get their full demand. Default: the file's if it is pressure-driven, else 20.",
         default=None,
         minimum=1,
         maximum=1000,
@@ -164,9 +163,7 @@ class Flushing(PressureDriven):
     start_s: int = _seconds("When the hydrant opens, in seconds from the start of the run. Default 0.", 0)
     flush_s: int = _seconds("Seconds that it stays open. Default 1800.", 1800, 1)
     target_velocity_mps: float = argument("Velocity that scours a pipe. Default 1.5.", default=1.5, above=0)
-    min_pressure_m: float = argument(
-        "Lowest pressure allowed meanwhile. Default 14.", default=14.0, minimum=0
-    )
+    min_pressure_m: float = argument("Lowest pressure allowed meanwhile. Default 14.", default=14.0, minimum=0)
 
     def __attrs_post_init__(self) -> None:
         if self.flow_lps is not None:
@@ -209,9 +206,7 @@ class Regulation(Simulated):
         default=None,
         minimum=0,
     )
-    leakage_exponent: float = argument(
-        "N1 in leakage ~ pressure^N1. Default 1.", default=1.0, minimum=0.3, maximum=2.5
-    )
+    leakage_exponent: float = argument("N1 in leakage ~ pressure^N1. Default 1.", default=1.0, minimum=0.3, maximum=2.5)
 
     def __attrs_post_init__(self) -> None:
         if self.settings and (self.valves or self.slot_hours):

@@ -17,9 +17,7 @@ def run_burst_simulation(arguments: Burst, context: Context) -> Result:
     else:
         law = constant(arguments.flow_lps or 0)
         how = f"a constant {arguments.flow_lps:g} L/s, for as long as there is pressure"
-    compared = Comparison(
-        arguments, context, window, lambda: Outlet(law, window, arguments.node, arguments.pipe)
-    )
+    compared = Comparison(arguments, context, window, lambda: Outlet(law, window, arguments.node, arguments.pipe))
     network, burst = compared.network, compared.event
     series, sheet = burst.series(compared.run), maps.Sheet(network)
     assumptions = [f"The burst is {how}."]
@@ -32,9 +30,7 @@ def run_burst_simulation(arguments: Burst, context: Context) -> Result:
         assumptions.append("It is at the pipe's middle; the pipe's own flow is that of its first half.")
 
     mark = sheet.marks("Burst", place, "#e6007e", "*", 1.9, [arguments.pipe or arguments.node or ""])
-    context.picture(
-        "pressure_drop_map.png", compared.drop_map(sheet, f"Burst {where}: pressure drop", [mark], around)
-    )
+    context.picture("pressure_drop_map.png", compared.drop_map(sheet, f"Burst {where}: pressure drop", [mark], around))
     flow = Panel("Flow (L/s)", [maps.curve("Burst", compared.run.times_s, series["flow_lps"])])
     context.picture("time_series.png", compared.chart(f"Burst {where}", [flow], ("Burst", "Repaired")))
     summary = {

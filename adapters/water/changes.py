@@ -196,9 +196,7 @@ class _Model:
         keywords = range(3, len(words), 2) if link.section == "[PUMPS]" else ()
         patterns = [at for at in keywords if words[at].upper().startswith("PATT")]
         if patterns:
-            link.write(
-                [word for at, word in enumerate(words) if at not in patterns and at - 1 not in patterns]
-            )
+            link.write([word for at, word in enumerate(words) if at not in patterns and at - 1 not in patterns])
         return bool(controls or actions or patterns)
 
     def _rule_actions(self) -> list[_Line]:
@@ -223,17 +221,13 @@ class _Model:
         if not fitting:
             raise inp.bad_line(self.original, line.text, "the type of valve is unknown")
         if any(getattr(change, field) is not None for field in _APPLIES_TO if field not in fitting):
-            raise Failure(
-                Code.INVALID_ARGUMENT, f"{name!r} is a {kind}, which takes only {', '.join(fitting)}."
-            )
+            raise Failure(Code.INVALID_ARGUMENT, f"{name!r} is a {kind}, which takes only {', '.join(fitting)}.")
         return line
 
     def _units(self) -> Units:
         def choice(keyword: str, choices: Sequence[str], default: str) -> str:
             words = [word.upper() for line in self._options(keyword) for word in line.words[1:2]]
-            return next(
-                (each for word in reversed(words) for each in choices if word.startswith(each)), default
-            )
+            return next((each for word in reversed(words) for each in choices if word.startswith(each)), default)
 
         gravity = self._option("SPEC")
         units = Units(

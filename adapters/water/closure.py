@@ -35,21 +35,16 @@ def analyze_valve_closure(arguments: Closure, context: Context) -> Result:
         maps.curve(label, each.times_s, each.demands_lps[:, junctions].sum(axis=1), style)
         for label, each, style in (("Delivered", run, "solid"), ("Delivered, base run", base, "dashed"))
     ]
-    context.picture(
-        "time_series.png", compared.chart(title, [Panel("Flow (L/s)", delivered)], ("Closed", "Reopened"))
-    )
+    context.picture("time_series.png", compared.chart(title, [Panel("Flow (L/s)", delivered)], ("Closed", "Reopened")))
 
     assumptions = [
         "The links stay closed whatever their controls say. On reopening they return to their earlier state "
         "and controls; a timed control that fell due meanwhile is skipped.",
-        f"A pipe reverses if it runs at over {_MOVING_MPS} m/s in a direction that it never does in "
-        "the base run.",
+        f"A pipe reverses if it runs at over {_MOVING_MPS} m/s in a direction that it never does in the base run.",
     ]
     idle = [link for link in links if not base.flows_lps[rows, link].any()]
     warnings = (
-        [f"Even without the closure, no water passes {named(network.link_ids, idle, 'link')} then."]
-        if idle
-        else []
+        [f"Even without the closure, no water passes {named(network.link_ids, idle, 'link')} then."] if idle else []
     )
     return compared.result({"reversed_links": len(reversed_pipes)}, assumptions, warnings) | {
         "reversed_links": [network.link_ids[pipe] for pipe in reversed_pipes],

@@ -75,15 +75,12 @@ class Comparison(Generic[E]):
         notes = list(warnings)
         if below:
             notes.append(
-                f"Pressure falls below {required_m:.4g} m, or further below, at "
-                f"{named(ids, below, 'junction')}."
+                f"Pressure falls below {required_m:.4g} m, or further below, at {named(ids, below, 'junction')}."
             )
         if not run.duration_s:
             notes.append("The run is one snapshot, so its volumes are 0. Give a duration to get them.")
         if Alert.UNBALANCED in base.alerts:
-            notes.append(
-                "EPANET could not balance the base run at some times, so the differences may be wrong."
-            )
+            notes.append("EPANET could not balance the base run at some times, so the differences may be wrong.")
         method = [
             "Unserved volume is demand not met, beyond what the base run fails to meet.",
             "A pressure drop is how far a consumer's lowest pressure during the event is below its "

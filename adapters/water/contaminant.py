@@ -11,10 +11,9 @@ from .engine import Engine, Link, Node, clock
 from .events import Window
 from .findings import Result, common_assumptions, number, ranked, run_warnings
 from .record import Run
-from .runs import Event, Study
+from .runs import QUALITY_STEP_MAX_S, Event, Study
 from .supply import Supply
 
-_QUALITY_STEP_MAX_S = 300
 _STAGNANT_LPS = 0.005 * 0.0631  # EPANET adds nothing to a lesser flow.
 
 
@@ -41,7 +40,7 @@ class _Spread(Event):
     def finish(self, engine: Engine, run: Run) -> None:
         arguments, count = self._arguments, len(run.network.node_ids)
         window = Window(arguments.start_s, arguments.injection_s or run.duration_s)
-        self.step_s = min(engine.times.quality_step_s, _QUALITY_STEP_MAX_S) or 1
+        self.step_s = min(engine.times.quality_step_s, QUALITY_STEP_MAX_S) or 1
         engine.set_times(quality_step_s=self.step_s)
         engine.prepare_contaminant(arguments.decay_per_day, min(arguments.threshold_mg_per_l / 100, 1e-4))
         self.concentrations = np.zeros((len(run.times_s), count), np.float32)
@@ -52,9 +51,7 @@ class _Spread(Event):
         rows = {time_s: row for row, time_s in enumerate(run.times_s.tolist())}
         earlier, (flowing, consumed_lps) = 0, self._hydraulics[0]
         rate = arguments.mass_rate_mg_per_min
-        for time_s in engine.contaminate(
-            self.source, rate, window.start_s, window.length_s or 0, self._hydraulics
-        ):
+        for time_s in engine.contaminate(self.source, rate, window.start_s, window.length_s or 0, self._hydraulics):
             # A node's quality is that of the water that passed it during the step just ended.
             quality, step_s = engine.nodes(Node.QUALITY), time_s - earlier
             quality[quality < 1e-30] = 0
@@ -70,9 +67,7 @@ class _Spread(Event):
             if time_s in rows:
                 self.concentrations[rows[time_s]] = quality
                 self.totals_l.append(self.consumed_l.sum())
-                self._context.progress(
-                    0.4 + 0.6 * time_s / max(run.duration_s, 1), f"transport at {clock(time_s)}"
-                )
+                self._context.progress(0.4 + 0.6 * time_s / max(run.duration_s, 1), f"transport at {clock(time_s)}")
             earlier, (flowing, consumed_lps) = time_s, self._hydraulics.get(time_s, (flowing, consumed_lps))
 
 
@@ -94,17 +89,12 @@ def run_contaminant_simulation(arguments: Contaminant, context: Context) -> Resu
     warnings = run_warnings(run)
     if spread.stagnant_s:
         warnings.append(
-            f"No water leaves {arguments.node} for {spread.stagnant_s} s of the injection, so none "
-            "enters then."
+            f"No water leaves {arguments.node} for {spread.stagnant_s} s of the injection, so none enters then."
         )
     if (left := int((spread.concentrations[-1] > arguments.threshold_mg_per_l).sum())) > 0:
-        warnings.append(
-            f"The run ends with {left} of the nodes still above the threshold, so exposure would go on."
-        )
+        warnings.append(f"The run ends with {left} of the nodes still above the threshold, so exposure would go on.")
     context.picture("arrival_map.png", _map(run, spread, arguments, reached))
-    context.picture(
-        "time_series.png", _chart(run, spread, arguments, consumers or reached or [spread.source])
-    )
+    context.picture("time_series.png", _chart(run, spread, arguments, consumers or reached or [spread.source]))
     decay = f"decays at {arguments.decay_per_day:g} a day" if arguments.decay_per_day else "does not decay"
     return {
         "summary": {
@@ -113,7 +103,7 @@ def run_contaminant_simulation(arguments: Contaminant, context: Context) -> Resu
             "first_consumer_node": ids[consumers[0]] if consumers else None,
             "first_consumer_arrival_s": int(spread.arrivals_s[consumers[0]]) if consumers else None,
             "peak_concentration_mg_per_l": _significant(spread.peaks.max()),
-            "peak_concentration_node": ids[spread.peaks.argmax()] if spread.peaks.any() else None,
+            "peak_concentration_node": ids[int(spread.peaks.argmax())] if spread.peaks.any() else None,
             "contaminated_volume_consumed_m3": number(spread.consumed_l.sum() / 1000),
             "injected_mass_g": _significant(arguments.mass_rate_mg_per_min * spread.injected_s / 60_000),
             "consumed_mass_g": _significant(spread.consumed_mg.sum() / 1000),
@@ -167,13 +157,9 @@ def _chart(run: Run, spread: _Spread, arguments: Contaminant, nodes: list[int]) 
     times, ids = run.times_s, run.network.node_ids
     above = (spread.concentrations > arguments.threshold_mg_per_l).sum(axis=1)
     panels = [
-        Panel(
-            "Concentration (mg/L)", [maps.curve(ids[n], times, spread.concentrations[:, n]) for n in shown]
-        ),
+        Panel("Concentration (mg/L)", [maps.curve(ids[n], times, spread.concentrations[:, n]) for n in shown]),
         Panel("Nodes", [maps.curve("Above the threshold", times, above)]),
-        Panel(
-            "Volume (m³)", [maps.curve("Contaminated and consumed", times, np.array(spread.totals_l) / 1000)]
-        ),
+        Panel("Volume (m³)", [maps.curve("Contaminated and consumed", times, np.array(spread.totals_l) / 1000)]),
     ]
     events = [Mark("Injection begins", arguments.start_s / 3600)]
     return Chart(f"Contaminant from {arguments.node}", "Hours from the start", panels, events)

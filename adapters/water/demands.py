@@ -25,8 +25,5 @@ def node_demands(engine: Engine) -> NodeDemands:
     first = np.array([demand.category == 0 for demand in demands], dtype=float)
     shares = np.divide(np.abs(bases), sizes, out=first, where=sizes > 0)
     return NodeDemands(
-        *(
-            np.bincount(nodes, values, count).astype(float)
-            for values in (bases, bases * factors, shares * factors)
-        )
+        *(np.bincount(nodes, values, count).astype(float) for values in (bases, bases * factors, shares * factors))
     )

@@ -40,9 +40,7 @@ def describe_network(arguments: Description, context: Context) -> Result:
     found_links = [link for link, name in enumerate(network.link_ids) if wanted in name.casefold()]
     warnings = unit_warnings(text)
     if len(islands := np.flatnonzero(network.cut_off())):
-        warnings.append(
-            f"No link joins {named(network.node_ids, islands, 'junction')} to a tank or reservoir."
-        )
+        warnings.append(f"No link joins {named(network.node_ids, islands, 'junction')} to a tank or reservoir.")
     if wanted:
         summary |= {"matching_nodes": len(found_nodes), "matching_links": len(found_links)}
     marked = (found_nodes, found_links) if wanted else ([], [])
@@ -94,9 +92,7 @@ def _summary(engine: Engine, text: str, demands: NodeDemands) -> Result:
 
 def _nodes(engine: Engine, demands: NodeDemands) -> list[Result]:
     network = engine.network
-    values = np.c_[
-        network.elevations_m, demands.base_lps, demands.mean_lps, engine.nodes(Node.EMITTER)
-    ].round(6)
+    values = np.c_[network.elevations_m, demands.base_lps, demands.mean_lps, engine.nodes(Node.EMITTER)].round(6)
     nodes: list[Result] = []
     for node, (elevation, base, mean, emitter) in enumerate(values.tolist()):
         kind = NodeKind(network.node_kinds[node])

@@ -15,6 +15,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from ctypes import byref, c_double, c_int, c_long
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,7 +28,7 @@ from .network import Floats, LinkKind, Mask, Network, Times
 from .quantities import Alert, Demand, Link, Node, Option
 from .units import FLOW_LPS, HEADLOSS_FORMULAS, PRESSURE_UNITS, Units
 
-__all__ = ["Alert", "Demand", "Engine", "EngineError", "Link", "Node", "Option", "clock"]
+__all__ = ["Alert", "Demand", "Engine", "EngineError", "Link", "Node", "Option", "Tape", "clock"]
 
 _SPEC = importlib.util.find_spec("epanet")
 _LIBRARY: Any = ctypes.PyDLL(_SPEC and _SPEC.origin)
@@ -64,6 +65,26 @@ class EngineError(Failure):
         self.number = number  # EPANET's; 110 means that it could not solve the equations.
 
 
+class Tape:
+    """Rows of raw values, converted only when they are taken. Good until the engine's layout changes."""
+
+    def __init__(self, read: Callable[[Any], int], rows: Any, factor: float | Floats) -> None:
+        self._read, self._rows, self._factor, self._filled = read, rows, factor, 0
+        self._scaled = bool(np.any(factor != 1))
+        self._places = [byref(c_double.from_buffer(row)) for row in rows]
+
+    def record(self) -> None:
+        self._read(self._places[self._filled])
+        self._filled += 1
+
+    def take(self) -> Floats:
+        """The rows recorded since the last call. Recording overwrites them."""
+        rows, self._filled = self._rows[: self._filled], 0
+        if self._scaled:
+            rows *= self._factor
+        return rows
+
+
 class Engine:
     """One open model, good for any number of runs. Changes last until it is closed."""
 
@@ -78,9 +99,7 @@ class Engine:
         self.network = self._read_network()
         self._call("setstatusreport", 0)
         self._call("setreport", b"MESSAGES NO")
-        self.set_option(
-            Option.EMITTER_BACKFLOW, 0
-        )  # Or a leak at negative pressure would supply the network.
+        self.set_option(Option.EMITTER_BACKFLOW, 0)  # Or a leak at negative pressure would supply the network.
         self._correct_constant_power()
 
     def __enter__(self) -> Self:
@@ -143,15 +162,22 @@ class Engine:
         for link, number in _pairs(links, to):
             self.set_link(value, link, number)
 
+    def tape(self, value: Node | Link, rows: int) -> "Tape":
+        """The fastest way to read one value of every node or link at step after step."""
+        if isinstance(value, Node):
+            read, count, factor = _LIBRARY.EN_getnodevalues, self.count("nodes"), self._node_factor(value)
+        else:
+            read, count = _LIBRARY.EN_getlinkvalues, self.count("links")
+            factor = self._link_factor(value, slice(None))
+        return Tape(partial(read, self._project, int(value)), np.empty((rows, count)), factor)
+
     def open_links(self) -> Mask:
         """The links that pass water in the latest solution."""
         return self.links(Link.STATUS) > 0
 
     def has_leakage(self) -> bool:
         """Whether the file gives any pipe a leak under [LEAKAGE]."""
-        return any(
-            self._bulk("getlinkvalues", code, len(self.network.link_ids), 1.0).any() for code in (26, 27)
-        )
+        return any(self._bulk("getlinkvalues", code, len(self.network.link_ids), 1.0).any() for code in (26, 27))
 
     def option(self, option: Option) -> float:
         return self._get(c_double, "getoption", option)
@@ -303,21 +329,19 @@ class Engine:
         old, pipe = self.network, int(pipe)
         name = name or f"~split{len(old.link_ids)}"
         ends = old.link_ends[pipe]
-        start_id, end_id = (old.node_ids[node] for node in ends)
+        start_id, end_id = (old.node_ids[node] for node in ends.tolist())
         weights = np.array([1 - fraction, fraction])
         on_ground = ~np.isin(ends, old.reservoirs)  # A reservoir's elevation is its water surface.
         levels = old.elevations_m[ends]
         elevation_m = levels[on_ground][0] if on_ground.sum() == 1 else weights @ levels
         node = self._get(c_int, "addnode", name.encode(), 0)
-        self._call("setnodevalue", node, Node.ELEVATION, c_double(elevation_m / self.units.m))
+        self._call("setnodevalue", node, Node.ELEVATION, c_double(float(elevation_m) / self.units.m))
         if np.isfinite(place := weights @ old.coordinates[ends]).all():
             self._call("setcoord", node, *map(c_double, place))
         link = self._get(c_int, "addlink", name.encode(), LinkKind.PIPE, name.encode(), end_id.encode())
         self._call("setlinknodes", pipe + 1, self._get(c_int, "getnodeindex", start_id.encode()), node)
         for code in (Link.DIAMETER, Link.ROUGHNESS, 6, 7, 26, 27):  # With reaction and leakage coefficients.
-            self._call(
-                "setlinkvalue", link, code, c_double(self._get(c_double, "getlinkvalue", pipe + 1, code))
-            )
+            self._call("setlinkvalue", link, code, c_double(self._get(c_double, "getlinkvalue", pipe + 1, code)))
         length = self._get(c_double, "getlinkvalue", pipe + 1, Link.LENGTH)
         self._call("setlinkvalue", pipe + 1, Link.LENGTH, c_double(length * fraction))
         self._call("setlinkvalue", link, Link.LENGTH, c_double(length * (1 - fraction)))
@@ -336,10 +360,9 @@ class Engine:
     def solve(self) -> int:
         """Solve at the present time, and return it. May be repeated after a change. Sets `alert`."""
         time = c_long()
-        self.alert = Alert(self._call("runH", byref(time)))
-        if self.alert > Alert.UNSTABLE and self._get(c_double, "getstatistic", 0) > self.option(
-            Option.TRIALS
-        ):
+        number = self._call("runH", byref(time))
+        self.alert = Alert(number) if number else Alert.NONE
+        if self.alert > Alert.UNSTABLE and self._get(c_double, "getstatistic", 0) > self.option(Option.TRIALS):
             self.alert = Alert.UNSTABLE  # EPANET lets a lesser warning hide this one.
         return time.value
 
@@ -370,7 +393,8 @@ class Engine:
         ahead = sorted({int(stop) for stop in stops if 0 < stop < duration} | {duration}, reverse=True)
         halts = self.option(Option.UNBALANCED) < 0
         self.start(warm=warm, save=save)
-        time = 0
+        time, step, usual = 0, 0, self._time("hydraulic_step_s")
+        floors = {tank + 1: self._get(c_double, "getnodevalue", tank + 1, 18) for tank in self.network.tanks.tolist()}
         while True:
             if before:
                 before(time)
@@ -380,7 +404,10 @@ class Engine:
             yield time
             while len(ahead) > 1 and ahead[-1] <= time:
                 ahead.pop()
-            step = self.advance(ahead[-1] - time if time < duration else None)
+            left = ahead[-1] - time
+            if left > 1 and step != 1 and self._a_tank_is_running_dry(floors):
+                left = 1
+            step = self.advance(left if 0 < left < usual else None)
             if not step:
                 return
             time += step
@@ -388,6 +415,10 @@ class Engine:
     def balanced(self) -> bool:
         """Whether the latest solution converged."""
         return self.alert != Alert.UNBALANCED
+
+    def flow_change_lps(self) -> float:
+        """The largest change of any flow in the latest solution's last trial."""
+        return self._get(c_double, "getstatistic", 3) * self.units.lps
 
     def snapshot(self, time_s: int = 0, *, warm: bool = True) -> None:
         """Solve once with the patterns as at `time_s`, and the initial tank levels, statuses and settings.
@@ -480,7 +511,7 @@ class Engine:
         return value.value
 
     def _bulk(self, function: str, code: int, count: int, factor: float | Floats) -> Floats:
-        values = np.empty(count)
+        values: Any = np.empty(count)
         self._call(function, code, byref(c_double.from_buffer(values)))
         values *= factor
         return values
@@ -507,6 +538,17 @@ class Engine:
         if self._solving:
             self._solving = False
             self._call("closeH")
+
+    def _a_tank_is_running_dry(self, least_volumes: dict[int, float]) -> bool:
+        """With under a second's water left, EPANET would go on drawing from it for a whole step."""
+        read, value = _LIBRARY.EN_getnodevalue, c_double()
+        for node, least in least_volumes.items():
+            read(self._project, node, 9, byref(value))
+            if (outflow := -value.value) > 0:
+                read(self._project, node, 24, byref(value))
+                if (value.value - least) * self.units.m3 < outflow * self.units.lps / 1000:
+                    return True
+        return False
 
     def _speed_pattern(self, pump: int) -> float:
         return self._get(c_double, "getlinkvalue", pump + 1, 15)
@@ -583,9 +625,7 @@ class Engine:
             (np.nan, np.nan) if coordinate(project, node, at_x, at_y) else (x.value, y.value)
             for node in range(1, nodes + 1)
         ]
-        pairs = [
-            (start.value, end.value) for n in range(1, links + 1) if not ends(project, n, at_start, at_end)
-        ]
+        pairs = [(start.value, end.value) for n in range(1, links + 1) if not ends(project, n, at_start, at_end)]
         return Network(
             node_ids=self._ids("getnodeid", nodes),
             node_kinds=np.array(self._integers("getnodetype", nodes), dtype=np.intp),
@@ -597,11 +637,7 @@ class Engine:
             lengths_m=self._bulk("getlinkvalues", Link.LENGTH, links, self.units.m),
             diameters_mm=self._bulk("getlinkvalues", Link.DIAMETER, links, self.units.mm),
             vertices={
-                link: [
-                    (x.value, y.value)
-                    for n in range(bends)
-                    if not vertex(project, link + 1, n + 1, at_x, at_y)
-                ]
+                link: [(x.value, y.value) for n in range(bends) if not vertex(project, link + 1, n + 1, at_x, at_y)]
                 for link, bends in enumerate(self._integers("getvertexcount", links))
                 if bends
             },

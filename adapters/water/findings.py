@@ -39,9 +39,7 @@ def ranked(values: Any, among: Indices, count: int | None = LISTED) -> list[int]
     return among[np.argsort(values[among], kind="stable")[:count]].tolist()
 
 
-def hydraulic_result(
-    run: Run, summary: Result, assumptions: Sequence[str], warnings: Sequence[str] = ()
-) -> Result:
+def hydraulic_result(run: Run, summary: Result, assumptions: Sequence[str], warnings: Sequence[str] = ()) -> Result:
     """What all simulating tools return, with the tool's own summary first."""
     network = run.network
     heads = run.pressures_m + network.elevations_m.astype(np.float32)
@@ -78,9 +76,7 @@ def tanks(run: Run) -> list[Result]:
             "empty_at_s": _first(run, levels <= low + _LEVEL_TOLERANCE_M),
             "full_at_s": _first(run, levels >= high - _LEVEL_TOLERANCE_M),
         }
-        for tank, levels, (low, high) in zip(
-            run.network.tanks, run.tank_levels_m.T, run.tank_ranges_m, strict=True
-        )
+        for tank, levels, (low, high) in zip(run.network.tanks, run.tank_levels_m.T, run.tank_ranges_m, strict=True)
     ]
 
 
@@ -93,9 +89,7 @@ def common_assumptions(run: Run) -> list[str]:
 
 def run_warnings(run: Run) -> list[str]:
     ids, found = run.network.node_ids, list(run.notes)
-    found += [
-        text.format(when=_when(run.alerts[alert])) for alert, text in _ALERTS.items() if alert in run.alerts
-    ]
+    found += [text.format(when=_when(run.alerts[alert])) for alert, text in _ALERTS.items() if alert in run.alerts]
     if len(dry := np.flatnonzero(np.isfinite(run.dry_from_s))):
         found.append(
             f"No supply reaches {named(ids, dry, 'junction')}, first at {clock(run.dry_from_s.min())}. While "
@@ -107,15 +101,11 @@ def run_warnings(run: Run) -> list[str]:
             "shown there at those times is not determined by the model."
         )
     if negative := ranked(run.lowest_m, np.flatnonzero(run.lowest_m < -0.01), None):
-        text = (
-            f"Pressure is negative at {named(ids, negative, 'junction')}, down to {run.lowest_m.min():.2f} m."
-        )
+        text = f"Pressure is negative at {named(ids, negative, 'junction')}, down to {run.lowest_m.min():.2f} m."
         if run.required_pressure_m is None and run.consumers[negative].any():
             text += " The network cannot deliver the demand there: a pressure-driven run shows what it can."
         found.append(text)
-    emptied = [
-        (tank["empty_at_s"], row) for row, tank in enumerate(tanks(run)) if tank["empty_at_s"] is not None
-    ]
+    emptied = [(tank["empty_at_s"], row) for row, tank in enumerate(tanks(run)) if tank["empty_at_s"] is not None]
     if emptied:
         names = named(ids, [run.network.tanks[row] for _, row in sorted(emptied)], "tank")
         found.append(f"The water is down to its lowest level in {names}, first at {clock(min(emptied)[0])}.")
@@ -158,7 +148,7 @@ def _velocities(run: Run) -> Result:
     if not len(pipes):
         return {}
     fastest = run.velocities_mps.max(axis=0)
-    pipe = pipes[fastest[pipes].argmax()]
+    pipe = int(pipes[fastest[pipes].argmax()])
     return {"max_velocity_mps": number(fastest[pipe]), "max_velocity_pipe": run.network.link_ids[pipe]}
 
 
@@ -172,9 +162,7 @@ def _volumes(run: Run) -> Result:
         return found
     at_junctions = run.outflow_m3[network.junctions]
     return found | {
-        "supplied_volume_m3": number(
-            -run.outflow_m3[network.reservoirs].sum() - at_junctions.clip(max=0).sum()
-        ),
+        "supplied_volume_m3": number(-run.outflow_m3[network.reservoirs].sum() - at_junctions.clip(max=0).sum()),
         "outflow_volume_m3": number(at_junctions.clip(min=0).sum() + run.added_outflow_m3),
         "storage_change_m3": number(run.outflow_m3[network.tanks].sum()),
         "unserved_volume_m3": number(run.unserved_m3.sum()),

@@ -20,9 +20,7 @@ _VOLUMES = 3  # The times that the water in the scoured pipes should be changed.
 class _Flush(Outlet):
     def __init__(self, arguments: Flushing, window: Window) -> None:
         outlet = orifice(arguments.diameter_mm or _OUTLET_MM, arguments.discharge_coefficient)
-        super().__init__(
-            constant(arguments.flow_lps) if arguments.flow_lps else outlet, window, arguments.node
-        )
+        super().__init__(constant(arguments.flow_lps) if arguments.flow_lps else outlet, window, arguments.node)
         self._shutdown = Shutdown(arguments.closed_links, window)
 
     def prepare(self, engine: Engine) -> None:
@@ -44,9 +42,7 @@ def analyze_flushing(arguments: Flushing, context: Context) -> Result:
     scoured = stirred[speeds[stirred] >= arguments.target_velocity_mps]
     consumers = np.intersect1d(served(compared.base), compared.supplied)
     pressures = compared.lowest_m
-    too_low = consumers[
-        (pressures[consumers] < arguments.min_pressure_m) & (compared.drops_m[consumers] > 0.01)
-    ]
+    too_low = consumers[(pressures[consumers] < arguments.min_pressure_m) & (compared.drops_m[consumers] > 0.01)]
     lowest = ranked(pressures, consumers, 1)
     series = hydrant.series(run)
     needed_s = _VOLUMES * _travel_s(compared, scoured, speeds)
@@ -59,16 +55,12 @@ def analyze_flushing(arguments: Flushing, context: Context) -> Result:
         )
     if len(too_low):
         names = named(network.node_ids, ranked(pressures, too_low, None), "junction")
-        warnings.append(
-            f"Pressure is below the {arguments.min_pressure_m:g} m allowed at {names}. Draw less."
-        )
+        warnings.append(f"Pressure is below the {arguments.min_pressure_m:g} m allowed at {names}. Draw less.")
     if needed_s > arguments.flush_s:
         warnings.append(f"Changing the water {_VOLUMES} times takes {needed_s:.0f} s, longer than flush_s.")
     context.picture("velocity_map.png", _map(compared, arguments, stirred, scoured, speeds, too_low))
     flow = Panel("Flow (L/s)", [maps.curve("Hydrant", run.times_s, series["flow_lps"])])
-    context.picture(
-        "time_series.png", compared.chart(f"Flushing at {arguments.node}", [flow], ("Opened", "Shut"))
-    )
+    context.picture("time_series.png", compared.chart(f"Flushing at {arguments.node}", [flow], ("Opened", "Shut")))
     summary = {
         "hydrant_flow_lps": number(hydrant.flows_lps[0]),
         "hydrant_pressure_m": number(series["pressure_m"][compared.rows].min()),
@@ -83,14 +75,11 @@ def analyze_flushing(arguments: Flushing, context: Context) -> Result:
     assumptions = [
         f"A pipe is scoured if it holds the target velocity throughout, and runs at least {_STIRRED_MPS} m/s "
         "faster than it otherwise would.",
-        f"The time needed is {_VOLUMES} times the longest passage through scoured pipes. Sediment is "
-        "not modelled.",
+        f"The time needed is {_VOLUMES} times the longest passage through scoured pipes. Sediment is not modelled.",
     ]
     if not arguments.flow_lps:
         size = f"{arguments.diameter_mm or _OUTLET_MM:g} mm"
-        assumptions.append(
-            f"The outlet is {size}, with discharge coefficient {arguments.discharge_coefficient:g}."
-        )
+        assumptions.append(f"The outlet is {size}, with discharge coefficient {arguments.discharge_coefficient:g}.")
     pipes = [
         {
             "pipe": network.link_ids[pipe],
@@ -130,9 +119,7 @@ def _map(
     return sheet.map(
         f"Flushing at {arguments.node}: the pipes that run faster",
         [
-            sheet.links(
-                f"Scoured, {arguments.target_velocity_mps:g} m/s or more", scoured, "#9be3c0", size=6
-            ),
+            sheet.links(f"Scoured, {arguments.target_velocity_mps:g} m/s or more", scoured, "#9be3c0", size=6),
             sheet.links("Velocity (m/s)", stirred, "plasma_r", speeds.round(3)),
             sheet.nodes(f"Below {arguments.min_pressure_m:g} m", too_low, "#f08c00"),
             sheet.nodes("No supply", compared.without_supply, "#d7191c", size=1.3),

@@ -91,9 +91,7 @@ def for_engine(text: str) -> bytes:
     content = "".join(parts).encode() + b"\n"
     lines = content.split(b"\n")
     if max(map(len, lines)) > _LINE_BYTES_MAX:
-        content = b"\n".join(
-            _shortened(line, text) if len(line) > _LINE_BYTES_MAX else line for line in lines
-        )
+        content = b"\n".join(_shortened(line, text) if len(line) > _LINE_BYTES_MAX else line for line in lines)
     if not_finite := _not_finite(content):
         raise bad_line(text, not_finite, "a number is not finite")
     return content

@@ -13,7 +13,7 @@ from .arguments import Isolation
 from .demands import node_demands
 from .engine import Engine, Link
 from .findings import Result, named, number
-from .network import Indices, LinkKind, Mask, Network, components
+from .network import LinkKind, Mask, Network, components
 from .tables import read_table
 
 _ONE_WAY = (LinkKind.CHECK_VALVE_PIPE, LinkKind.PUMP, LinkKind.PRV, LinkKind.PSV)
@@ -25,9 +25,7 @@ def analyze_valve_isolation(arguments: Isolation, context: Context) -> Result:
         usable = engine.links(Link.INITIAL_STATUS) > 0
         usable[[*engine.controlled_links(), *network.pumps]] = True
     pipe, ids = network.link(arguments.pipe), network.node_ids
-    valves = (
-        _read_valves(arguments.valves, network) if arguments.valves else np.ones((len(usable), 2), dtype=bool)
-    )
+    valves = _read_valves(arguments.valves, network) if arguments.valves else np.ones((len(usable), 2), dtype=bool)
     stuck = _stuck_valves(arguments, network, valves)
     nodes, links = _segment(network, valves & ~stuck, pipe)
     boundary = links[:, None] != nodes[network.link_ends]
@@ -79,7 +77,7 @@ def analyze_valve_isolation(arguments: Isolation, context: Context) -> Result:
         "warnings": warnings,
         "valves_to_close": [
             {"link": network.link_ids[link], "node": ids[network.link_ends[link, end]]}
-            for link, end in np.argwhere(boundary)
+            for link, end in np.argwhere(boundary).tolist()
         ],
         "isolated_nodes": _ids(ids, lost),
         "downstream_nodes": _ids(ids, lost & ~nodes),
@@ -91,7 +89,7 @@ def analyze_valve_isolation(arguments: Isolation, context: Context) -> Result:
 
 
 def _ids(ids: Sequence[str], chosen: Mask) -> list[str]:
-    return [ids[index] for index in np.flatnonzero(chosen)]
+    return [ids[index] for index in np.flatnonzero(chosen).tolist()]
 
 
 def _read_valves(path: Path, network: Network) -> Mask:
@@ -103,9 +101,7 @@ def _read_valves(path: Path, network: Network) -> Mask:
         except Failure as failure:
             raise Failure(Code.INVALID_INPUT, f"{path.name}, line {row.line}: {failure.message}") from None
     if not valves.any():
-        raise Failure(
-            Code.INVALID_INPUT, f"{path.name} lists no valves. Add a row for each, or leave it out."
-        )
+        raise Failure(Code.INVALID_INPUT, f"{path.name} lists no valves. Add a row for each, or leave it out.")
     return valves
 
 
@@ -115,8 +111,7 @@ def _stuck_valves(arguments: Isolation, network: Network, valves: Mask) -> Mask:
         if not valves[place := _valve(network, valve.link, valve.node)]:
             raise Failure(
                 Code.INVALID_ARGUMENT,
-                f"The table has no valve on {valve.link!r} next to {valve.node!r}. Check stuck_valves "
-                "against it.",
+                f"The table has no valve on {valve.link!r} next to {valve.node!r}. Check stuck_valves against it.",
             )
         stuck[place] = True
     return stuck
@@ -127,9 +122,7 @@ def _valve(network: Network, link_id: str, node_id: str) -> tuple[int, int]:
     ends = network.link_ends[link].tolist()
     if node not in ends:
         between = " and ".join(repr(network.node_ids[end]) for end in ends)
-        raise Failure(
-            Code.INVALID_ARGUMENT, f"{link_id!r} joins {between}, not {node_id!r}. Name one of those."
-        )
+        raise Failure(Code.INVALID_ARGUMENT, f"{link_id!r} joins {between}, not {node_id!r}. Name one of those.")
     return link, ends.index(node)
 
 
@@ -142,7 +135,7 @@ def _segment(network: Network, valves: Mask, pipe: int) -> tuple[Mask, Mask]:
     return inside[:count], inside[count:]
 
 
-def _reached(network: Network, usable: Mask, origins: Sequence[int] | Indices) -> Mask:
+def _reached(network: Network, usable: Mask, origins: Sequence[int | np.intp]) -> Mask:
     """The nodes that water from the origins can get to."""
     one_way = np.isin(network.link_kinds, _ONE_WAY)
     labels = network.components(usable & ~one_way)
@@ -160,9 +153,7 @@ def _map(network: Network, pipe: int, links: Mask, boundary: Mask, stuck: Mask, 
     def valves(label: str, chosen: Mask, colour: str, marker: str) -> maps.Layer:
         pairs = np.argwhere(chosen).tolist()
         places = np.array([sheet.along(link, 0.75 if end else 0.25) for link, end in pairs]).reshape(-1, 2)
-        names = [
-            f"{network.link_ids[k]} at {network.node_ids[network.link_ends[k, end]]}" for k, end in pairs
-        ]
+        names = [f"{network.link_ids[k]} at {network.node_ids[network.link_ends[k, end]]}" for k, end in pairs]
         return sheet.marks(label, places, colour, marker, 1.0, names)
 
     return sheet.map(

@@ -43,9 +43,7 @@ class Sheet:
         return Map(title + self.remark, drawn, self._focus(self.places[np.asarray(around, dtype=np.intp)]))
 
     def nodes(self, label: str, nodes: Any, colour: str, values: Any = (), size: float = 1.0) -> Layer:
-        return Layer(
-            label, points=self.places[nodes], values=np.array(values, dtype=float), colour=colour, size=size
-        )
+        return Layer(label, points=self.places[nodes], values=np.array(values, dtype=float), colour=colour, size=size)
 
     def links(self, label: str, links: Any, colour: str, values: Any = None, size: float = 2.0) -> Layer:
         """`values` has one entry for every link of the network."""

@@ -52,11 +52,11 @@ class Times:
 class Network:
     """The network as its file has it. Values set on an engine later do not show here."""
 
-    node_ids: Sequence[str]
+    node_ids: list[str]
     node_kinds: Indices
     elevations_m: Floats  # A reservoir's is its head, a tank's its floor.
     coordinates: Floats  # [x, y] in the map's own units; NaN where the file gives none.
-    link_ids: Sequence[str]
+    link_ids: list[str]
     link_kinds: Indices
     link_ends: Indices  # [from node, to node]
     lengths_m: Floats  # 0 for pumps and valves.

@@ -7,11 +7,15 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from .engine import Alert, Engine, EngineError, Link, Node
-from .network import Floats, Mask, Network
+from ...domain.errors import Code, Failure
+from .engine import Alert, Engine, EngineError, Link, Node, clock
+from .network import Floats, Indices, Mask, Network
 from .supply import Supply
 
 Series = NDArray[np.float32]  # A row for each report time, a column for each node or link.
+
+_ABSURD_M = -10_000
+_BATCH_VALUES = 50_000
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -52,71 +56,97 @@ class Run:
 
 
 class Recorder:
+    """Works on steps in batches: NumPy calls at every step would rival the solver's time."""
+
     def __init__(self, network: Network, times_s: list[int], notes: list[str]) -> None:
         self.network, self.times_s, self.notes = network, times_s, notes
-        self.rows = {time_s: row for row, time_s in enumerate(times_s)}
+        self.reported = set(times_s)
         self.alerts: dict[Alert, list[int]] = defaultdict(list)
         self.steps_s: list[int] = []
         self.levels: list[Floats] = []
 
     def begin(self, engine: Engine) -> None:
         """The event may have added nodes and links by now."""
-        network, count = engine.network, len(self.times_s)
-        nodes, links = len(network.node_ids), len(network.link_ids)
+        self.whole = whole = engine.network
+        nodes, links, count = len(whole.node_ids), len(whole.link_ids), len(self.times_s)
         self.pressure_driven, _, self.required_m, _ = engine.demand_model()
-        self.pressures, self.demands = np.empty((2, count, nodes), np.float32)
-        self.flows = np.empty((count, links), np.float32)
+        # Laid out as they are stored: each node's series in one piece.
+        self.pressures, self.demands = (np.empty((nodes, count), np.float32).T for _ in range(2))
+        self.flows = np.empty((links, count), np.float32).T
         self.cut_off_from, self.dry_from = np.full((2, nodes), np.inf)
-        self.outflow_l, self.unserved_l, self.outflow, self.most_asked = np.zeros((4, nodes))
-        self.unserved: Floats | None = None
+        self.outflow_l, self.unserved_l, self.most_asked = np.zeros((3, nodes))
         self.cut_off: Mask | None = None
-        self.emitting = bool(engine.nodes(Node.EMITTER).any() or engine.has_leakage())
+        self.batch_size = min(max(_BATCH_VALUES // nodes, 16), 256)
+        self.batch: list[tuple[Indices, Floats]] = []  # The dry nodes at each step, and what they missed.
+        self.row = 0
+        values = [Node.HEAD, Node.DEMAND]
+        values += [Node.DEMAND_DEFICIT] * self.pressure_driven
+        values += [Node.FULL_DEMAND] * (
+            self.pressure_driven or engine.has_leakage() or bool(engine.nodes(Node.EMITTER).any())
+        )
+        self.tapes = {value: engine.tape(value, self.batch_size) for value in values}
+        self.flow_tape = engine.tape(Link.FLOW, self.batch_size)
 
     def add(self, engine: Engine, supply: Supply, time_s: int) -> None:
-        network = engine.network
-        if self.steps_s:
-            step_s = time_s - self.steps_s[-1]
-            self.outflow_l += self.outflow * step_s
-            if self.unserved is not None:
-                self.unserved_l += self.unserved * step_s
+        if len(self.batch) == self.batch_size:
+            self._work_off(time_s)
         self.steps_s.append(time_s)
+        self.batch.append((supply.dry, supply.missed_lps))
+        for tape in self.tapes.values():
+            tape.record()
+        if time_s in self.reported:
+            self.flow_tape.record()
         if engine.alert:
             self.alerts[engine.alert].append(time_s)
         if supply.cut_off is not self.cut_off:
             self.cut_off = supply.cut_off
             self.cut_off_from[self.cut_off & (self.cut_off_from > time_s)] = time_s
-        pressures, self.outflow = engine.nodes(Node.HEAD), engine.nodes(Node.DEMAND)
-        pressures -= network.elevations_m
-        self.levels.append(pressures[network.tanks])
-        self.unserved = engine.nodes(Node.DEMAND_DEFICIT) if self.pressure_driven else None
-        asked = engine.nodes(Node.FULL_DEMAND) if self.pressure_driven or self.emitting else self.outflow
-        np.maximum(self.most_asked, asked, out=self.most_asked)
-        if len(dry := supply.dry):
-            pressures[dry] = self.outflow[dry] = 0
-            self.unserved = np.zeros(len(pressures)) if self.unserved is None else self.unserved
-            self.unserved[dry] = supply.missed_lps
-            self.most_asked[dry] += supply.missed_lps
-            self.dry_from[dry] = np.minimum(self.dry_from[dry], time_s)
-        if (row := self.rows.get(time_s)) is not None:
-            self.pressures[row], self.demands[row], self.flows[row] = (
-                pressures,
-                self.outflow,
-                engine.links(Link.FLOW),
-            )
-            if len(dry):
-                self.flows[row, np.isin(network.link_ends, dry).any(axis=1)] = 0
+
+    def _work_off(self, until_s: int) -> None:
+        times = self.steps_s[-len(self.batch) :]
+        reported = [step for step, time_s in enumerate(times) if time_s in self.reported]
+        taken, flows = {value: tape.take() for value, tape in self.tapes.items()}, self.flow_tape.take()
+        pressures, outflows, deficits = taken[Node.HEAD], taken[Node.DEMAND], taken.get(Node.DEMAND_DEFICIT)
+        pressures -= self.whole.elevations_m
+        lasting_s = np.diff([*times, until_s]).astype(float)
+        for step, (dry, missed_lps) in enumerate(self.batch):
+            if not len(dry):
+                continue
+            pressures[step, dry] = outflows[step, dry] = 0
+            self.unserved_l[dry] += (missed_lps - (0 if deficits is None else deficits[step, dry])) * lasting_s[step]
+            self.most_asked[dry] += missed_lps
+            self.dry_from[dry] = np.minimum(self.dry_from[dry], times[step])
+            if step in reported:
+                flows[reported.index(step), np.isin(self.whole.link_ends, dry).any(axis=1)] = 0
+        # einsum, because a matrix product would start BLAS threads.
+        self.outflow_l += np.einsum("t,tn->n", lasting_s, outflows)
+        if deficits is not None:
+            self.unserved_l += np.einsum("t,tn->n", lasting_s, deficits)
+        np.maximum(self.most_asked, taken.get(Node.FULL_DEMAND, outflows).max(axis=0), out=self.most_asked)
+        self.levels.append(pressures[:, self.whole.tanks])
+        rows = slice(self.row, self.row + len(reported))
+        steps = slice(None) if len(reported) == len(times) else reported
+        self.pressures[rows], self.demands[rows], self.flows[rows] = pressures[steps], outflows[steps], flows
+        self.row, self.batch = rows.stop, []
 
     def finish(self, engine: Engine) -> Run:
-        network, whole = self.network, engine.network
-        if not np.isfinite(self.outflow_l.sum() + self.pressures.sum(dtype=np.float32)):
+        self._work_off(self.steps_s[-1])
+        network, whole = self.network, self.whole
+        if (lowest := self.pressures.min()) < _ABSURD_M:
+            row, node = np.unravel_index(self.pressures.argmin(), self.pressures.shape)
+            raise Failure(
+                Code.CALCULATION_FAILED,
+                f"The network cannot carry the demand to junction {whole.node_ids[int(node)]} at "
+                f"{clock(self.times_s[row])}: EPANET would need a pressure of {lowest:.3g} m there. A flow "
+                "control valve or a tiny pipe may be in the way. A pressure-driven run shows what arrives.",
+            )
+        if not np.isfinite(self.outflow_l.sum() + lowest):
             raise EngineError(110, "EPANET gave numbers that are not finite.")
         added = len(whole.node_ids) - len(network.node_ids)
         own = np.r_[network.junctions, network.sources + added] if added else slice(None)
         consumers = self.most_asked[own] > 0
         consumers[network.sources] = False
-        limits = [
-            [engine.node(level, tank) for level in (Node.MIN_LEVEL, Node.MAX_LEVEL)] for tank in whole.tanks
-        ]
+        limits = [[engine.node(level, tank) for level in (Node.MIN_LEVEL, Node.MAX_LEVEL)] for tank in whole.tanks]
         return Run(
             network=network,
             engine=engine.version,
@@ -133,7 +163,7 @@ class Recorder:
             cut_off_from_s=self.cut_off_from[own],
             dry_from_s=self.dry_from[own],
             tank_ranges_m=np.array(limits).reshape(-1, 2),
-            tank_levels_m=np.array(self.levels),
+            tank_levels_m=np.concatenate(self.levels),
             steps_s=np.array(self.steps_s),
             alerts=self.alerts,
             notes=self.notes,

@@ -40,9 +40,7 @@ def analyze_pressure_regulation(arguments: Regulation, context: Context) -> Resu
         if nodes:
             warnings.append(f"{text.format(named(ids, nodes, 'junction'))} the service pressure.")
     if overridden := sorted(base.record.controlled.intersection(settings)):
-        warnings.append(
-            f"The controls and rules on {named(network.link_ids, overridden, 'valve')} were overridden."
-        )
+        warnings.append(f"The controls and rules on {named(network.link_ids, overridden, 'valve')} were overridden.")
     context.picture("pressure_change_map.png", _map(base, new, critical, below))
     context.picture("time_series.png", _chart(base, new, critical, arguments))
     leakage, leakage_assumption = _leakage(arguments, base, new)
@@ -118,9 +116,7 @@ def _chart(base: Trial, new: Trial, critical: int, arguments: Regulation) -> Cha
         for curve in maps.compared(network.link_ids[valve], run, base.run, network.link_ends[valve, 1])
     ]
     panels = [
-        Panel(
-            "Critical node (m)", maps.compared(network.node_ids[critical], run, base.run, critical), [service]
-        ),
+        Panel("Critical node (m)", maps.compared(network.node_ids[critical], run, base.run, critical), [service]),
         Panel("Valve outlet (m)", outlets),
         *maps.tank_panels(run, base.run),
     ]

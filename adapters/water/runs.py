@@ -1,6 +1,7 @@
 """Runs a model from start to end and records it. Every simulating tool is built on this."""
 
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 from typing import TypeVar
 
 import attrs
@@ -10,12 +11,28 @@ from ...ports.calculation import Context
 from . import inp
 from .arguments import Simulated
 from .engine import Alert, Engine, EngineError, Option, clock
+from .findings import named
 from .record import Recorder, Run
 from .supply import Supply
 
 VALUES_MAX = 100_000_000  # 400 MB. BWSN 2 gives 3 million, a week of L-Town at five minutes 8 million.
 STEPS_MAX = 2_000_000
+QUALITY_STEP_MAX_S = 300
 REQUIRED_PRESSURE_M = 20.0
+_STILL_LPS = 0.005
+
+
+class _Aid(IntEnum):
+    """What to try, in turn, when EPANET cannot solve its equations."""
+
+    NONE = 0
+    CONDITIONED = 1
+    DAMPED = 2
+
+
+# In a cut-off area, idle pipes conduct 1e15 times better than the closed link that ties it to the rest, which
+# is beyond floating point. This floor on their resistance costs at most 0.001 mm of head for each L/s.
+_CONDITIONING = "[OPTIONS]\nRQTOL 0.0001\n[TITLE]\n"
 
 
 class Event:
@@ -57,25 +74,24 @@ class Study:
     moments_s: Sequence[int] = ()  # Reported too. The first is when the event starts.
     precise: bool = False  # For runs whose differences matter.
     timed: bool = False  # A snapshot will not do.
-    save: bool = False
+    save: bool = False  # Keeps the hydraulics for a quality run.
     quiet: bool = False  # Reports no progress.
 
     def run(self, event: Callable[[], E], share: tuple[float, float] = (0, 1)) -> tuple[Run, E]:
         """`share` is the part of the job's progress that this run stands for."""
-        try:
+        for aid in _Aid:
             try:
-                return self._run(event(), share, damped=False)
+                return self._run(event(), share, aid)
             except EngineError as error:
-                if error.number != 110:
-                    raise
-                return self._run(event(), share, damped=True)
-        except EngineError as error:
-            raise Failure(error.code, f"{error.message} {_ADVICE.get(error.number, '')}".strip()) from None
+                if error.number != 110 or aid == _Aid.DAMPED:
+                    advice = _ADVICE.get(error.number, "")
+                    raise Failure(error.code, f"{error.message} {advice}".strip()) from None
+        raise AssertionError("The last attempt returns or raises.")
 
-    def _run(self, event: E, share: tuple[float, float], *, damped: bool) -> tuple[Run, E]:
-        with Engine(self.text, self.context.folder) as engine:
+    def _run(self, event: E, share: tuple[float, float], aid: _Aid) -> tuple[Run, E]:
+        with Engine((_CONDITIONING if aid else "") + self.text, self.context.folder) as engine:
             halts = engine.option(Option.UNBALANCED) < 0 and not self.arguments.continue_unbalanced
-            notes = self._configure(engine, damped)
+            notes = self._configure(engine, aid == _Aid.DAMPED)
             recorder = Recorder(engine.network, self._report_times(engine), notes)
             event.prepare(engine)
             supply, duration = Supply(engine), engine.times.duration_s
@@ -89,15 +105,19 @@ class Study:
             for time_s in engine.steps([*recorder.times_s, *event.stops_s(duration)], before, save=self.save):
                 supply.after()
                 event.settle(engine, supply)
+                if engine.alert == Alert.UNBALANCED and engine.flow_change_lps() < _STILL_LPS:
+                    engine.alert = Alert.NONE  # EPANET's test is relative, and fails where nothing flows.
                 if halts and engine.alert == Alert.UNBALANCED:
-                    raise EngineError(
-                        1, f"EPANET could not balance the network at {clock(time_s)} and halted."
-                    )
+                    message = f"EPANET could not balance the network at {clock(time_s)} and halted."
+                    raise EngineError(110 if len(supply.dry) and not aid else 1, message)
                 recorder.add(engine, supply, time_s)
                 event.observe(engine, supply, time_s)
                 if (done := time_s / max(duration, 1)) > shown + 0.01:
                     shown = done
                     self.context.progress(share[0] + done * (share[1] - share[0]), f"at {clock(time_s)}")
+            if supply.stopped_inflows:
+                names = named(engine.network.node_ids, sorted(supply.stopped_inflows), "junction")
+                notes.append(f"The inflow at {names} is stopped while it can reach no tank or reservoir.")
             run = recorder.finish(engine)
             event.finish(engine, run)
             return run, event
@@ -122,31 +142,31 @@ class Study:
             engine.demand_driven()
         elif self.required_pressure_m is not None or (self.pressure_driven and not in_file):
             required_m = self.required_pressure_m or REQUIRED_PRESSURE_M
-            engine.pressure_driven(
-                required_m, minimum_m if in_file and minimum_m < required_m - 0.5 else 0, exponent
-            )
+            engine.pressure_driven(required_m, minimum_m if in_file and minimum_m < required_m - 0.5 else 0, exponent)
         return notes
 
     def _report_times(self, engine: Engine) -> list[int]:
         times, network = engine.times, engine.network
         duration = times.duration_s
         if self.timed and not duration:
-            raise Failure(
-                Code.INVALID_ARGUMENT, "This needs a run over time, not a snapshot. Give a duration."
-            )
+            raise Failure(Code.INVALID_ARGUMENT, "This needs a run over time, not a snapshot. Give a duration.")
         if self.moments_s and self.moments_s[0] >= max(duration, 1):
             raise Failure(
                 Code.INVALID_ARGUMENT,
                 f"start_s is {self.moments_s[0]}, but the run ends at {duration} s. Give a longer duration.",
             )
         regular = range(times.report_start_s, duration, times.report_step_s)
-        values = (len(regular) + 1) * (3 * len(network.node_ids) + 2 * len(network.link_ids))
-        if values > VALUES_MAX or duration // times.hydraulic_step_s > STEPS_MAX:
+        step_s = min(times.quality_step_s or 1, QUALITY_STEP_MAX_S) if self.save else times.hydraulic_step_s
+        kept = max(len(regular), duration // times.hydraulic_step_s if self.save else 0) + 1
+        values = kept * (3 * len(network.node_ids) + 2 * len(network.link_ids))
+        if values > VALUES_MAX or duration // step_s > STEPS_MAX:
             raise Failure(
                 Code.TOO_LARGE,
-                f"This run would take {duration // times.hydraulic_step_s:,} steps and report "
-                f"{values:,} values; "
-                f"the limits are {STEPS_MAX:,} and {VALUES_MAX:,}. Shorten duration or raise report_step_s.",
+                f"This run would take {duration // step_s:,} steps and keep {values:,} values; the "
+                "limits are "
+                f"{STEPS_MAX:,} and {VALUES_MAX:,}. Shorten duration, or lengthen report_step_s and "
+                "the file's "
+                "time steps.",
             )
         return sorted({*regular, duration, *(moment for moment in self.moments_s if moment < duration)})
 

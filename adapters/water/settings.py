@@ -89,8 +89,7 @@ def given_settings(arguments: Regulation, network: Network) -> Settings:
         if entry.from_hour is not None and len(settings[network.link(entry.valve)]) == 1:
             raise Failure(
                 Code.INVALID_ARGUMENT,
-                f"{entry.valve!r} has a setting from hour {entry.from_hour:g} but none that ends it. "
-                "Add another.",
+                f"{entry.valve!r} has a setting from hour {entry.from_hour:g} but none that ends it. Add another.",
             )
     return settings
 
@@ -133,9 +132,7 @@ class _Search:
         """Decide what each consumer must get, and find settings that give it."""
         arguments, base = self._arguments, self._base
         service_m, consumers = arguments.service_pressure_m, served(base.run)
-        present = {
-            (valve, s): float(base.record.present_m[valve]) for valve in self._valves for s in self._starts
-        }
+        present = {(valve, s): float(base.record.present_m[valve]) for valve in self._valves for s in self._starts}
         tops = {
             key: to + _RAISE_M if arguments.max_setting_m is None else arguments.max_setting_m
             for key, to in present.items()
@@ -175,9 +172,7 @@ class _Search:
         self.runs += 1
         self._study.context.progress(0.05 + 0.9 * self._done, f"trial {self.runs}")
         try:
-            return Trial(
-                *self._study.run(lambda: Regulated(_nested(point), self._arguments.leakage_exponent))
-            )
+            return Trial(*self._study.run(lambda: Regulated(_nested(point), self._arguments.leakage_exponent)))
         except Failure as failure:
             if failure.code != Code.CALCULATION_FAILED:
                 raise
@@ -215,7 +210,7 @@ class _Search:
         zones = network.components((network.link_kinds <= LinkKind.PIPE) & run.flows_lps.any(axis=0))
         by_zone: dict[int, list[int]] = {}
         for valve in self._valves:
-            by_zone.setdefault(zones[network.link_ends[valve, 1]], []).append(valve)
+            by_zone.setdefault(int(zones[network.link_ends[valve, 1]]), []).append(valve)
         together = [[(valve, s) for valve in valves for s in self._starts] for valves in by_zone.values()]
         by_slot = [[(valve, s) for valve in valves] for valves in by_zone.values() for s in self._starts]
         singly = [[(valve, s)] for valve in self._valves for s in self._starts]

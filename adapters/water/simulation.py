@@ -15,17 +15,13 @@ from .runs import Event, Study
 
 def run_simulation(arguments: Simulation, context: Context) -> Result:
     if arguments.demand_model == "demand_driven" and arguments.required_pressure_m is not None:
-        raise Failure(
-            Code.INVALID_ARGUMENT, "required_pressure_m has no effect on a demand-driven run. Drop one."
-        )
+        raise Failure(Code.INVALID_ARGUMENT, "required_pressure_m has no effect on a demand-driven run. Drop one.")
     text, notes = apply_changes(inp.read(arguments.network), arguments.changes)
     run, _ = Study(
         text=text,
         arguments=arguments,
         context=context,
-        pressure_driven=None
-        if arguments.demand_model is None
-        else arguments.demand_model == "pressure_driven",
+        pressure_driven=None if arguments.demand_model is None else arguments.demand_model == "pressure_driven",
         required_pressure_m=arguments.required_pressure_m,
     ).run(Event)
     if len(run.network.junctions):

@@ -9,21 +9,25 @@ from functools import cached_property
 import numpy as np
 
 from .engine import Demand, Engine, Link, Node
-from .network import Floats, Indices, Mask, components
+from .network import Floats, Indices, Mask, NodeKind, components
+
+_NONE = np.array([], dtype=np.intp)
+_TANK_SHUT = 1
 
 
 class Supply:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._demand_driven = not engine.demand_model()[0]
-        self._status = b""
+        self._statuses, self._status = engine.tape(Link.STATUS, 1), b""
         self._ever_closed = np.zeros(len(engine.network.link_ids), dtype=bool)
         self._blocks = engine.network.components()  # Joined by links that have never been closed.
         self._labels = self._blocks
         self._silenced: list[Demand] = []
-        self._any_cut_off = False
-        self.cut_off: Mask = engine.network.cut_off()  # No open path to a tank or reservoir.
-        self.dry: Indices = np.array([], dtype=np.intp)  # Cut off, and drained by a demand among them.
+        self._unfed, self._any_unfed = engine.network.cut_off(), False
+        self.stopped_inflows: set[int] = set()  # Negative demands that at some time had nowhere to go.
+        self.cut_off: Mask = self._unfed  # No open path to a tank or reservoir.
+        self.dry: Indices = _NONE  # Cut off, and drained by a demand among them.
         self.missed_lps: Floats = np.array([])  # What each dry node asked for.
         for label in np.unique(self._blocks[self.cut_off]):
             # Nothing fixes the head of a part that no link joins to a source, so EPANET could not solve it.
@@ -37,28 +41,57 @@ class Supply:
             self._silenced = []
 
     def after(self) -> None:
-        engine = self._engine
-        status = engine.links(Link.STATUS)
-        if (pattern := status.tobytes()) != self._status:
-            self._status = pattern
-            self._search(status == 0)
-        if not self._any_cut_off:
-            self.dry = self.dry[:0]
+        """Stop the flows that only a closed link could carry, and solve again, until none is left."""
+        self._look()
+        self.cut_off, self.dry = self._unfed, _NONE
+        if not self._any_unfed:
             return
-        asked = engine.nodes(Node.FULL_DEMAND)
-        drained = self.cut_off & ((asked != 0) | (engine.nodes(Node.EMITTER) > 0))
-        self.dry = np.flatnonzero(np.isin(self._labels, self._labels[drained]))
-        self.missed_lps = asked[self.dry].clip(min=0)
-        drawing = self.dry[asked[self.dry] != 0 if self._demand_driven else asked[self.dry] < 0]
-        if len(drawing):
-            self._silenced = [demand for node in drawing.tolist() for demand in self._demands[node]]
-            engine.scale_demands(self._silenced, 0.0)
+        engine = self._engine
+        asked, leaking = engine.nodes(Node.FULL_DEMAND), engine.nodes(Node.EMITTER) > 0
+        dry, pending = np.zeros(len(asked), dtype=bool), asked != 0 if self._demand_driven else asked < 0
+        while (chosen := self._first_to_stop(pending & self._unfed, asked)).any():
+            if (asked[chosen] > 0).any():
+                dry |= self._around(chosen)
+            self.stopped_inflows.update(np.flatnonzero(chosen & (asked < 0)).tolist())
+            stopped = [demand for node in np.flatnonzero(chosen).tolist() for demand in self._demands[node]]
+            self._silenced += stopped
+            pending &= ~chosen
+            engine.scale_demands(stopped, 0.0)
             engine.solve()
+            self._look()
+        dry |= self._around(self._unfed & ((asked > 0) | leaking))
+        self.cut_off, self.dry = self._unfed | dry, np.flatnonzero(dry)
+        self.missed_lps = asked[self.dry].clip(min=0)
 
     def solve_again(self) -> None:
         self.before()
         self._engine.solve()
         self.after()
+
+    def _first_to_stop(self, nodes: Mask, asked: Floats) -> Mask:
+        """A flow through a closed link can itself be why a full or empty tank has shut, so tanks come last."""
+        if not nodes.any():
+            return nodes
+        if (inflows := nodes & (asked < 0)).any():
+            return inflows
+        states = self._engine.links(Link.STATE)
+        if (states == _TANK_SHUT).any():
+            beyond = nodes & self._engine.network.cut_off((states == _TANK_SHUT) | self._engine.open_links())
+            return beyond if beyond.any() else nodes
+        return nodes
+
+    def _around(self, nodes: Mask) -> Mask:
+        """All that open links join to these nodes."""
+        marked = np.zeros(len(nodes), dtype=bool)
+        marked[self._labels[nodes]] = True
+        return marked[self._labels]
+
+    def _look(self) -> None:
+        self._statuses.record()
+        (status,) = self._statuses.take()
+        if (pattern := status.tobytes()) != self._status:
+            self._status = pattern
+            self._search(status == 0)
 
     def _search(self, closed: Mask) -> None:
         network = self._engine.network
@@ -67,10 +100,8 @@ class Supply:
             self._blocks = network.components(~self._ever_closed)
         switched = self._blocks[network.link_ends[self._ever_closed & ~closed]]
         self._labels = components(len(self._blocks), switched)[self._blocks]
-        fed = np.zeros(len(self._labels), dtype=bool)
-        fed[self._labels[network.sources]] = True
-        self.cut_off = ~fed[self._labels]
-        self._any_cut_off = bool(self.cut_off.any())
+        self._unfed = ~self._around(network.node_kinds != NodeKind.JUNCTION)
+        self._any_unfed = bool(self._unfed.any())
 
     @cached_property
     def _demands(self) -> list[list[Demand]]:
