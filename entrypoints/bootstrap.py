@@ -1,20 +1,25 @@
 """The one place that picks adapters."""
 
+import os
 import time
 import uuid
 from functools import cached_property
 from pathlib import Path
 
 from ..adapters.processes.direct import DirectRunner
-from ..adapters.processes.local import LocalProcesses
+from ..adapters.processes.local import GUARD_COMMAND, LocalProcesses, guard_environment
 from ..adapters.processes.workspace import FolderWorkspaces
+from ..adapters.slurm.commands import Resources, Slurm
+from ..adapters.slurm.processes import SlurmProcesses
 from ..adapters.sqlite.store import SqliteStore
 from ..domain.errors import Unavailable, WrongSchema
 from ..domain.jobs.job import Executor
 from ..domain.services.directory import Directory
 from ..domain.services.execution import Post
+from ..domain.services.investigations import Investigations
 from ..domain.services.jobs import Jobs
 from ..domain.services.supervisor import Supervisor
+from ..domain.services.writes import Writes
 from ..ports.processes import Databases
 from ..ports.store import Supervision
 from . import catalogue
@@ -30,6 +35,8 @@ class App:
         settings.home.mkdir(0o700, parents=True, exist_ok=True)
         self.stores = RoutedStores(settings)
         self.directory = Directory(self.stores)
+        self.writes = Writes(self.directory)
+        self.investigations = Investigations(self.directory, new_id)
         self.jobs = Jobs(self.directory, new_id, settings.max_open_jobs)
 
     @classmethod
@@ -54,6 +61,18 @@ class App:
         return LocalProcesses(self.settings.environment_of_jobs(), catalogue.preloads())
 
     @cached_property
+    def slurm_processes(self) -> SlurmProcesses:
+        """Runs no command until it has a job, so a worker always has it, for leftovers."""
+        return SlurmProcesses(
+            Slurm(os.environ),
+            guard=GUARD_COMMAND,
+            environment=lambda: guard_environment(self.settings.environment_of_jobs()),
+            resources=lambda tool: Resources(**self.settings.slurm_resources(tool)),
+            strays=self.local_processes.recover,
+            poll_s=self.settings.poll_seconds,
+        )
+
+    @cached_property
     def direct(self) -> DirectRunner:
         return DirectRunner(
             FolderWorkspaces(self.folder("calls"), catalogue.recipes(self.settings)), self.local_processes
@@ -72,9 +91,9 @@ class App:
         return Supervisor(
             post,
             FolderWorkspaces(self.folder("jobs"), catalogue.recipes(settings), self._temporary_databases()),
-            {Executor.LOCAL: self.local_processes},
+            {Executor.LOCAL: self.local_processes, Executor.SLURM: self.slurm_processes},
             settings.executor,
-            settings.concurrency,
+            settings.slurm_concurrency if settings.executor is Executor.SLURM else settings.concurrency,
             settings.worker_projects,
         )
 

@@ -20,6 +20,7 @@ from ..ports.calculation import Calculation
 _PREFIX = "FOREBAY_"
 _POSITIVE = [attrs.validators.gt(0), attrs.validators.le(10**10)]
 _PASSED_TO_JOBS = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "PYTHONPATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")  # fmt: skip
+_SLURM_RESOURCES = ("partition", "account", "qos", "cpus", "memory_mb")
 _FLAGS = {
     "true": True,
     "1": True,
@@ -45,6 +46,11 @@ class Declared:
     arguments: dict[str, str] = attrs.Factory(dict[str, str])
     function: str | None = None
     max_calculation_timeout_seconds: float | None = _positive(None)
+    slurm_partition: str | None = None
+    slurm_account: str | None = None
+    slurm_qos: str | None = None
+    slurm_cpus: int | None = _positive(None)
+    slurm_memory_mb: int | None = _positive(None)
 
 
 @attrs.frozen(kw_only=True)
@@ -60,6 +66,12 @@ class Settings:
     toolsets: tuple[str, ...] | None = None
     executor: Executor = Executor.LOCAL
     concurrency: int = _positive(2)
+    slurm_concurrency: int = _positive(20)
+    slurm_partition: str | None = None
+    slurm_account: str | None = None
+    slurm_qos: str | None = None
+    slurm_cpus: int | None = _positive(None)
+    slurm_memory_mb: int | None = _positive(None)
     max_open_jobs: int = _positive(100)
     queue_timeout_seconds: float = _positive(3600.0)
     max_calculation_timeout_seconds: float = _positive(3600.0)
@@ -79,6 +91,7 @@ class Settings:
     resinsight_executable: str = "ResInsight"
     resinsight_launch_timeout_seconds: float = _positive(120.0)
     resinsight_call_timeout_seconds: float = _positive(30.0)
+    resinsight_terminate_attached: bool = False
     calculations: dict[str, Declared] = attrs.Factory(dict[str, Declared])
 
     def __attrs_post_init__(self) -> None:
@@ -91,6 +104,11 @@ class Settings:
         own = self.calculations.get(calculation.name, Declared()).max_calculation_timeout_seconds
         execution_s = own or calculation.limit_s or self.max_calculation_timeout_seconds
         return Limits(self.queue_timeout_seconds, execution_s, self.result_retention_seconds)
+
+    def slurm_resources(self, tool: str | None = None) -> dict[str, Any]:
+        """What a calculation asks of Slurm: its own settings, over the general ones."""
+        own = self.calculations.get(tool or "", Declared())
+        return {name: getattr(own, f"slurm_{name}") or getattr(self, f"slurm_{name}") for name in _SLURM_RESOURCES}
 
     def environment_of_jobs(self) -> dict[str, str]:
         """Named variables only: there is no telling which of the others hold secrets."""
@@ -106,7 +124,8 @@ class Settings:
     def setup(self) -> str:
         """A digest of all that decides how a job runs, by which servers and workers see that they disagree."""
         bearing = (self.executor, self.concurrency, self.job_environment, self.calculations)
-        return digest([version(), plain(bearing)])[:16]
+        slurm = (self.slurm_concurrency, self.slurm_resources())
+        return digest([version(), plain(bearing), slurm])[:16]
 
 
 @cache

@@ -70,6 +70,7 @@ class Worker:
             self._look_around()
             self.signalled = self._pause(min(self._settings.poll_seconds, self._settings.heartbeat_seconds))
         self._drain()
+        self._app.slurm_processes.close()
         self._listeners.close()
         self._supervision.release()
         _log.info("worker stopped")
@@ -81,9 +82,12 @@ class Worker:
             return False
 
     def _superfluous(self) -> bool:
-        if self._idle_s is None or self._supervisor.executions:
+        if self._idle_s is None:
             return False
-        return not self._wanted() or time.monotonic() - self._busy_at > self._idle_s
+        executions = list(self._supervisor.executions.values())
+        if not self._wanted():  # Its successor picks up the jobs on a cluster.
+            return not any(execution.job.executor is Executor.LOCAL for execution in executions)
+        return not executions and time.monotonic() - self._busy_at > self._idle_s
 
     def _look_around(self) -> None:
         try:
@@ -149,7 +153,8 @@ class Worker:
             _note("job left" if execution.job.open else "job ended", execution.job)
         except Exception:  # Its lease now lapses, and it is recovered like any other leftover.
             _log.exception("job abandoned", extra={"fields": {"job_id": execution.job.id}})
-            execution.abandon()
+            if execution.job.executor is Executor.LOCAL:  # One on a cluster runs on, and is adopted again.
+                execution.abandon()
         finally:
             self._busy_at = time.monotonic()
             self._supervisor.release(execution)

@@ -30,6 +30,12 @@ from . import folder, runner, sweep
 from .log import BoundedLog
 from .program import describe_exit
 
+# With no pipe, `once` and the worker leave each other these files in the job's folder.
+_BEGUN = "begun"  # Whoever creates it first decides whether the job runs.
+_STOP = "stop"
+_RECALL = "recall"  # The cluster has given the job up for lost.
+_ENDED = "ended"  # The outcome is final, and no descendant is left.
+
 _TICK_S = 0.2
 _LINUX = sys.platform == "linux"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
@@ -67,6 +73,21 @@ class _Orders:
             return None
         self._buffer = rest
         return json.loads(line)
+
+
+class _FolderOrders(_Orders):
+    """What a guard on a cluster hears: files in the job's folder, and signals."""
+
+    def __init__(self, place: Path) -> None:
+        super().__init__(from_worker=False)
+        self._place = place
+
+    def wait(self, timeout_s: float | None, *others: int) -> list[Any] | None:
+        super().wait(timeout_s, *others)
+        with suppress(OSError):  # A file server's hiccup is no order.
+            self.over |= (self._place / _RECALL).exists() or not (self._place / _BEGUN).exists()
+            return ["stop"] if (self._place / _STOP).exists() else None
+        return None
 
 
 class _Job:
@@ -211,13 +232,27 @@ def _serve(modules: list[str]) -> None:
             os.write(1, folder.codec.dumps(outcome).encode() + b"\n")
 
 
+def _once(place: Path, limit_s: float) -> None:
+    orders = _FolderOrders(place)
+    try:
+        with (place / _BEGUN).open("xb") as mark:
+            os.fsync(mark.fileno())
+    except FileExistsError:
+        sys.exit("This job has been started before, or has been withdrawn. Forebay does not run it.")
+    _Job(orders).run(place, limit_s, math.inf)
+    orders.wait(0)
+    if orders.over:  # The signal went to the job's processes too, so what they reported cannot be trusted.
+        folder.write_outcome(place, Outcome(End.LOST))
+    (place / _ENDED).touch()
+
+
 def main(mode: str, *rest: str) -> None:
     if _prctl:
         _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     if mode == "serve":
         _serve(list(rest))
     else:
-        _Job(_Orders(from_worker=False)).run(Path(rest[0]), float(rest[1]), math.inf)
+        _once(Path(rest[0]), float(rest[1]))
 
 
 if __name__ == "__main__":

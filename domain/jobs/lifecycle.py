@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import attrs
 
 from ..errors import Code
-from .job import OPEN, Executor, Job, Problem, Progress, Status
+from .job import OPEN, Executor, Job, Problem, Progress, Status, WriteReceipt
 
 
 @attrs.frozen
@@ -47,6 +47,7 @@ class Heartbeat:
     lease_s: float
     progress: Progress | None
     log_bytes: int
+    ran_s: float | None = 0.0  # How long ago it began to run. None while it waits on a cluster.
 
 
 @attrs.frozen
@@ -56,6 +57,7 @@ class Ending:
     generation: int
     problem: Problem | None = None
     cleanup_fault: str | None = None
+    receipt: WriteReceipt | None = None
 
 
 class Completed(Ending):
@@ -78,9 +80,7 @@ class Stopped(Ending):
     """Stopped on request: a caller's, or on a cluster an administrator's."""
 
 
-Event = (
-    Claimed | Adopted | CancelRequested | QueueDeadlinePassed | Purged | CleanupRetried | Heartbeat | Ending
-)
+Event = Claimed | Adopted | CancelRequested | QueueDeadlinePassed | Purged | CleanupRetried | Heartbeat | Ending
 
 TRANSITIONS: dict[tuple[Status, type[Event]], Status] = {  # A pair that is missing here is refused.
     (Status.QUEUED, Claimed): Status.RUNNING,
@@ -125,9 +125,7 @@ def advance(job: Job, event: Event, now: datetime) -> Job:
         raise Refused(f"Job {job.id} is at generation {job.generation}, not {event.generation}.")
     if not allows(job, type(event)):
         raise Refused(f"Job {job.id} is {job.status}, so {type(event).__name__} does not apply.")
-    changed = attrs.evolve(
-        _noted(job, event, now), status=TRANSITIONS[job.status, type(event)], updated_at=now
-    )
+    changed = attrs.evolve(_noted(job, event, now), status=TRANSITIONS[job.status, type(event)], updated_at=now)
     if job.open and not changed.open:
         finished_at = job.queue_expires_at if isinstance(event, QueueDeadlinePassed) else now
         return attrs.evolve(changed, finished_at=finished_at, lease_expires_at=None)
@@ -139,13 +137,16 @@ def _noted(job: Job, event: Event, now: datetime) -> Job:
         job = attrs.evolve(job, lease_expires_at=now + timedelta(seconds=event.lease_s))
     match event:
         case Claimed():
-            return attrs.evolve(job, generation=job.generation + 1, executor=event.executor, started_at=now)
+            started_at = now if event.executor is Executor.LOCAL else None  # A cluster starts it in its own time.
+            return attrs.evolve(job, generation=job.generation + 1, executor=event.executor, started_at=started_at)
         case Adopted():
             return attrs.evolve(job, generation=job.generation + 1)
         case Heartbeat():
+            if job.started_at is None and event.ran_s is not None:
+                job = attrs.evolve(job, started_at=max(job.created_at, now - timedelta(seconds=event.ran_s)))
             return attrs.evolve(job, progress=event.progress, log_bytes=event.log_bytes)
         case Ending():
-            return attrs.evolve(job, problem=_problem(job, event), cleanup_fault=event.cleanup_fault)
+            return attrs.evolve(job, problem=_problem(job, event), cleanup_fault=event.cleanup_fault, receipt=event.receipt)
         case QueueDeadlinePassed():
             message = (
                 f"No worker started this job within {job.limits.queue_s:g} s, and it never ran. "

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import attrs
 
 from ..errors import Code, Failure, StoreFull, Unavailable
+from ..investigations.investigation import check_lease
 from ..jobs import blobs
 from ..jobs.attempt import End, Outcome
-from ..jobs.job import Input, Job, Problem, Status
+from ..jobs.job import Executor, Input, Job, Problem, Status
 from ..jobs.lifecycle import Heartbeat, Refused, advance
-from . import changes
+from ..jobs.result import Result
+from ..writes import Draft, draft_of
+from . import changes, investigations, writes
 from .changes import Piece
 from .directory import Directory
 
@@ -24,6 +27,14 @@ _NO_ROOM = Problem(
     Code.CALCULATION_FAILED,
     "The job ran, but the store's disk has no room for its result. Free some space, then submit a new job.",
 )
+
+
+@runtime_checkable
+class _Scheduled(Protocol):
+    """A process that begins when a cluster lets it."""
+
+    def ran_s(self) -> float | None:
+        """How long ago it began to run, if it has."""
 
 
 @attrs.frozen(kw_only=True)
@@ -89,6 +100,8 @@ class Execution:
         if self._outcome is None and self._process is None:
             self._start()
         if self._outcome is None and self._process:
+            if self._fenced and self.job.executor is not Executor.LOCAL:
+                return True  # Another worker has adopted it, so it is not this one's to stop.
             if self._verdict or self._fenced:
                 self._process.stop()
             outcome = self._process.wait(timeout_s)
@@ -108,9 +121,10 @@ class Execution:
     def _start(self) -> None:
         try:
             self._permit()
-            self._workspace.prepare(
-                self.job.request, ((file, self._read(file)) for file in self.job.request.inputs)
-            )
+            if case_id := self.job.request.investigation_id:
+                with self._store.transaction() as tx:
+                    check_lease(investigations.find(tx, self.job.caller, case_id), tx.now())
+            self._workspace.prepare(self.job.request, ((file, self._read(file)) for file in self.job.request.inputs))
             self._keep_lease()
             if self._verdict or self._fenced:
                 self._outcome = self._verdict or Outcome(End.LOST)
@@ -126,7 +140,7 @@ class Execution:
             self._outcome = _failed(failure)
 
     def _read(self, file: Input) -> Iterator[bytes]:
-        for data in changes.read_input(self._store, self.job.project, file):
+        for data in changes.read_file(self._store, self.job.project, file):
             self._keep_lease()
             yield data
 
@@ -174,8 +188,11 @@ class Execution:
             self._stop(Outcome(End.STOPPED))
 
     def _heartbeat(self, new_log_bytes: int) -> Heartbeat:
-        progress = (self._process and self._process.waiting()) or self._workspace.progress()
-        return Heartbeat(self._generation, self._post.lease_s, progress, self.job.log_bytes + new_log_bytes)
+        progress = (self._process.waiting() if self._process else None) or self._workspace.progress()
+        ran_s = 0.0 if self._process else None
+        if self.job.started_at is None and isinstance(self._process, _Scheduled):
+            ran_s = self._process.ran_s()
+        return Heartbeat(self._generation, self._post.lease_s, progress, self.job.log_bytes + new_log_bytes, ran_s)
 
     def _logged(self, tx: Transaction, log: bytes) -> Job:
         """Lock the job, and add the part of `log` that an unacknowledged commit has not added already."""
@@ -187,16 +204,31 @@ class Execution:
     def _conclude(self) -> None:
         assert self._outcome
         try:
-            self._finish(self._outcome, self._stage() if self._outcome.end is End.COMPLETED else [])
+            draft = self._draft() if self._outcome.end is End.COMPLETED and self.job.request.write_digest else None
+            self._finish(self._outcome, self._stage() if self._outcome.end is End.COMPLETED else [], draft)
         except StoreFull:
-            self._outcome = (
-                Outcome(End.FAILED, _NO_ROOM) if self._outcome.end is End.COMPLETED else self._outcome
-            )
+            self._outcome = Outcome(End.FAILED, _NO_ROOM) if self._outcome.end is End.COMPLETED else self._outcome
             self._workspace.clean(keep_output=False)
             changes.discard(self._store, blobs.result_of(self.job.id))
-            self._finish(self._outcome, [], with_log=False)
+            self._finish(self._outcome, [], None, with_log=False)
         if self._staged and not self.job.open and self.job.status is not Status.SUCCEEDED:
             changes.discard(self._store, blobs.result_of(self.job.id))
+
+    def _draft(self) -> Draft | None:
+        """What the job would write, with its files stored, if its user may still write."""
+        try:
+            self._permit()
+            result = Result(self._workspace.read_output)
+            draft = draft_of(result)
+        except Unavailable:
+            raise
+        except Failure as failure:
+            self._outcome = _failed(failure)
+            return None
+        for file in draft.files:
+            self._keep_lease()
+            changes.store_file(self._store, self.job.project, file, result.file(file.path))
+        return draft
 
     def _stage(self) -> list[Piece]:
         """Store the result unseen, but for its last pieces, which go in with the terminal state."""
@@ -216,7 +248,7 @@ class Execution:
         for piece in pieces:
             tx.put_piece(blobs.result_of(self.job.id), *piece)
 
-    def _finish(self, outcome: Outcome, pieces: list[Piece], with_log: bool = True) -> None:
+    def _finish(self, outcome: Outcome, pieces: list[Piece], draft: Draft | None, with_log: bool = True) -> None:
         if self._fenced:
             return  # The folder is for whoever holds the job now, or for the next look at leftovers.
         log = self._workspace.log(self.job.log_bytes) if with_log else b""
@@ -224,10 +256,17 @@ class Execution:
         fault = self._workspace.clean(keep_output=outcome.end is End.COMPLETED)
         try:
             with self._store.transaction() as tx:
-                job, now = self._logged(tx, log), tx.now()
-                job = changes.apply(
-                    tx, advance(job, heartbeat, now), outcome.event(self._generation, fault), now
-                )
+                if draft:
+                    tx.lock_project(self.job.project)
+                job, now, receipt = self._logged(tx, log), tx.now(), None
+                job = advance(job, heartbeat, now)
+                try:
+                    receipt = writes.write(tx, job, draft, now) if draft and job.status is Status.RUNNING else None
+                except Unavailable:
+                    raise
+                except Failure as failure:
+                    outcome = _failed(failure)
+                job = changes.apply(tx, job, outcome.event(self._generation, fault, receipt), now)
                 if job.status is Status.SUCCEEDED:
                     self._put(tx, pieces)
         except Refused:

@@ -86,7 +86,8 @@ class Supervisor:
 
     def claim(self) -> Execution | None:
         """The next job, taking the projects in turn. The caller steps it, then calls `release`."""
-        busy = sum(execution.occupies_slot for execution in list(self.executions.values()))
+        executions = list(self.executions.values())  # Those adopted from another executor take none of these slots.
+        busy = sum(execution.occupies_slot and execution.job.executor is self._executor for execution in executions)
         if busy >= self.concurrency or EVERYWHERE in self.blocked or not self._post.supervision.hold():
             return None
         for project in list(self._ready.values()):

@@ -1,5 +1,6 @@
 """`forebay doctor`: tries each part of the installation."""
 
+import os
 import shutil
 import sys
 from collections.abc import Callable
@@ -12,8 +13,10 @@ import click
 from ...adapters.files.reach import Reach
 from ...adapters.files.snapshot import Snapshot
 from ...adapters.processes.program import Program
+from ...adapters.slurm.commands import Resources, Slurm, SlurmError
 from ...domain.arguments import parse
 from ...domain.errors import Code, Failure
+from ...domain.jobs.job import Executor
 from .. import catalogue, settings
 from ..bootstrap import App
 
@@ -35,6 +38,8 @@ def doctor() -> None:
         "OPM Flow": _flow,
         "ResInsight": _resinsight,
     }
+    if current.executor is Executor.SLURM:
+        checks["Slurm"] = _slurm
     healthy = True
     for name, check in checks.items():
         try:
@@ -89,6 +94,22 @@ def _epanet(app: App) -> str:
         )
         with app.direct.run(request, snapshot.content, 60) as result:
             return f"{result.get('engine')} solved the example town"
+
+
+def _slurm(app: App) -> str:
+    """Asks Slurm whether it would take each calculation. Nothing is submitted."""
+    requests: dict[tuple[str, ...], str] = {}
+    for calculation in catalogue.calculations(app.settings):
+        if calculation.queued:
+            resources = Resources(**app.settings.slurm_resources(calculation.name))
+            options = resources.options(app.settings.limits(calculation).execution_s)
+            requests.setdefault(tuple(options), calculation.name)
+    for options, name in requests.items():
+        try:
+            Slurm(os.environ).rehearse(options)
+        except SlurmError as error:
+            raise Failure(Code.UNAVAILABLE, f"{name} cannot be submitted with {' '.join(options)}: {error}") from error
+    return f"would take every calculation; its nodes must see {app.settings.home} and {sys.executable}"
 
 
 def _flow(app: App) -> str:
