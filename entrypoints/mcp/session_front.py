@@ -73,7 +73,7 @@ class SessionFront:
         return offer
 
 
-def project_reply(state: ProjectState, offset: int = 0, **more: Any) -> Reply:
+def project_reply(state: ProjectState, offset: int = 0, /, **more: Any) -> Reply:
     listed = list(state.objects)
     objects = paging.fitting((described(state, key) for key in listed[offset:]), _OBJECTS_COST_MAX)
     data = {"context": state.context, "objects": objects, "last_saved_path": state.last_saved_path, **more}

@@ -13,7 +13,7 @@ from forebay.adapters.flow.deck import Walk, follow
 from forebay.adapters.flow.simulation import run_reservoir_simulation
 from forebay.domain.errors import Code, Failure
 from support.decks import Keeper, simulate, submitted, write
-from support.resinsight import fails
+from support.failures import fails
 
 
 def kept(tmp_path, text, confined=False):

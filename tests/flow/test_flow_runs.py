@@ -8,7 +8,7 @@ from forebay.adapters.flow import simulation, summary
 from forebay.domain.errors import Code
 from support.calculations import shared
 from support.decks import DECK, GRID, PORO, edited, simulate, submitted, write
-from support.resinsight import fails
+from support.failures import fails
 
 pytestmark = pytest.mark.usefixtures("engine")
 

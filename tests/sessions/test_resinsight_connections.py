@@ -16,7 +16,9 @@ import pytest
 from forebay.adapters.resinsight import processes
 from forebay.domain.errors import Code, Effect
 from forebay.domain.sessions.connection import State
-from support.resinsight import fails, running, standin_only, until
+from support.failures import fails
+from support.resinsight import running, standin_only
+from support.waiting import until
 
 CLIENT = """
 import sys

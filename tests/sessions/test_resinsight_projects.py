@@ -12,7 +12,8 @@ from forebay.domain.errors import Code, Effect
 from forebay.domain.sessions.project import Kind
 from forebay.entrypoints.sessions import Checkpoints, cases_of
 from support.calculations import shared
-from support.resinsight import REAL, fails, standin_only
+from support.failures import fails
+from support.resinsight import REAL, standin_only
 
 
 def launch(sessions):

@@ -18,7 +18,7 @@ from forebay.domain.services.sessions import Sessions
 from forebay.domain.sessions.connection import State
 from forebay.domain.sessions.project import Kind
 from forebay.domain.sessions.records import Owner
-from support.resinsight import fails
+from support.failures import fails
 
 ANN = Owner("north", "ann", Path("/"), Path("/archive"))
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from forebay.domain.errors import Effect, Failure
+from support.waiting import until
 
 REAL = os.environ.get("FOREBAY_TEST_RESINSIGHT")
 STANDIN = Path(__file__).with_name("resinsight_standin.py")
@@ -19,25 +19,10 @@ STANDIN = Path(__file__).with_name("resinsight_standin.py")
 standin_only = pytest.mark.skipif(bool(REAL), reason="needs a fault that only the stand-in can show")
 
 
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
-    return value
-
-
 def running(pid):
     with contextlib.suppress(psutil.NoSuchProcess):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     return False
-
-
-@contextlib.contextmanager
-def fails(code, effect=Effect.NOT_APPLIED, match=None):
-    with pytest.raises(Failure, match=match) as caught:
-        yield caught
-    assert (caught.value.code, caught.value.effect) == (code, effect), caught.value.message
 
 
 class Installation:

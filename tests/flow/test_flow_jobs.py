@@ -1,0 +1,47 @@
+"""Flow through the queue, with a real worker."""
+
+import base64
+
+import pytest
+
+from support.decks import PORO, edited, write
+from support.waiting import alive, until
+
+pytestmark = pytest.mark.usefixtures("engine")
+
+
+def test_a_job_computes_on_its_includes_as_submitted_and_serves_pages_and_a_plot(site):
+    include = write(site.folder / "rock/poro.inc", PORO)
+    deck = write(site.folder / "model/CASE.DATA", edited((PORO, f"INCLUDE\n '{include}' /\n")))
+    job_id = site.desk().submit("run_reservoir_simulation", deck=deck)
+    write(include, "PORO\n 40*0.05 /\n")
+    agent = site.stdio()
+    assert agent.ended(job_id)["status"] == "succeeded"
+    assert agent.read(job_id)["summary"]["final"]["FPR"] == {"value": pytest.approx(190.68, abs=0.02), "unit": "BARSA"}
+    assert agent.read(job_id, "/times_days", offset=0, limit=1) == [1]
+    assert len(agent.read(job_id, "/vectors/WBHP:INJ")) == len(agent.read(job_id, "/times_days"))
+    plot = agent.raw("get_calculation_result", job_id=job_id, data_path="/files/summary.png")
+    assert base64.b64decode(plot.content[1].data).startswith(b"\x89PNG")
+    assert list(deck.parent.iterdir()) == [deck]
+
+
+def test_a_missing_include_fails_the_job_with_the_file_s_name(site):
+    agent = site.desk()
+    site.worker()
+    deck = write(site.folder / "CASE.DATA", edited((PORO, "INCLUDE\n 'poro.inc' /\n")))
+    job = agent.ended(agent.submit("run_reservoir_simulation", deck=deck))
+    assert (job["status"], job["error_code"]) == ("failed", "INVALID_INPUT")
+    assert f"INCLUDE in {deck}, line 31: the file 'poro.inc' does not exist" in job["error_message"]
+
+
+def test_a_running_simulation_shows_its_report_step_and_a_cancel_ends_flow(site):
+    agent = site.desk()
+    worker = site.worker()
+    deck = write(site.folder / "LONG.DATA", edited(("6*30", "9000*0.5")))
+    job_id = agent.submit("run_reservoir_simulation", deck=deck)
+    until(lambda: " of 9000" in (agent.job(job_id)["progress"] or {}).get("message", ""))
+    flows = [child for child in worker.children(recursive=True) if "--threads-per-process=1" in child.cmdline()]
+    assert flows
+    agent.data("cancel_calculation_job", job_id=job_id)
+    assert agent.ended(job_id)["status"] == "cancelled"
+    assert not any(map(alive, flows))

@@ -1,0 +1,143 @@
+"""The tools, through the official MCP client."""
+
+import base64
+import io
+
+import pytest
+from PIL import Image
+
+from forebay.domain.access import Role
+from forebay.domain.errors import Code
+from support.decks import write
+from support.failures import fails
+from support.resinsight import running
+from support.waiting import until
+
+
+@pytest.fixture
+def site(site, installation):
+    site.set(resinsight_executable=installation.executable)
+    return site
+
+
+def launch(agent):
+    return agent.data("launch_application", session_id=agent.data("create_session", name="study")["session_id"])
+
+
+def close(agent, context, **more):
+    return agent.data(
+        "close_application", session_id=context["session_id"], connection_id=context["connection_id"], **more
+    )
+
+
+@pytest.mark.usefixtures("flow_output")
+def test_an_agent_runs_a_deck_pictures_it_saves_and_leaves_the_application_running(site):
+    agent = site.stdio()
+    job_id = agent.run("run_reservoir_simulation", deck=write(site.folder / "FLOOD.DATA").name)
+    launched = launch(agent)
+    case = agent.data("load_case", context=launched["context"], job_id=job_id)["case"]
+    made = agent.data("create_view", case=case)
+    with fails(Code.STALE_REFERENCE):
+        agent.data("resolve_object", reference=case)
+    view, case = made["view"], made["objects"][0]["reference"]
+    assert agent.data("resolve_object", reference=view).items() >= {("kind", "view"), ("case_id", 0)}
+
+    assert agent.data("describe_case", case=case)["totals"]["time_steps"] == 7
+    assert agent.data("set_view", view=view, property="SWAT", time_step=-1)["date"] == "2020-06-29T00:00:00"
+    picture = agent.raw("export_view", view=view, width=400, height=300)
+    size = Image.open(io.BytesIO(base64.b64decode(picture.content[1].data))).size
+    assert picture.structured_content["data"] == dict(zip(("width", "height"), size, strict=True))
+    page = agent.call("read_summary_vector", case=case, vector="FPR", offset=2, limit=3)
+    assert [row["value"] for row in page["data"]] == pytest.approx(agent.read(job_id, "/vectors/FPR")[2:5], rel=1e-6)
+    assert page["page"]["next_offset"] == 5
+    assert agent.data("read_property_statistics", case=case, property="PERMX")["mean"] == pytest.approx(200)
+
+    checkpoint = agent.data("create_checkpoint", context=made["context"], name="water")
+    emptied = agent.data("close_project", context=checkpoint["context"])
+    restored = agent.data("restore_checkpoint", context=emptied["context"], checkpoint_id=checkpoint["checkpoint_id"])
+    saved = agent.data("save_project", context=restored["context"], path="flood.rsp")
+    assert saved["last_saved_path"] == str(site.folder / "flood.rsp")
+    agent.close()
+    assert running(launched["pid"])
+
+    later = site.stdio()
+    (session,) = later.data("list_sessions")
+    assert session["connection"] is None
+    assert [one["name"] for one in later.data("list_checkpoints", session_id=session["session_id"])] == ["water"]
+    attached = later.data("attach_application", session_id=session["session_id"], port=session["last_port"])
+    assert [one["kind"] for one in attached["objects"]] == ["case", "view"]
+    with fails(Code.FORBIDDEN):
+        close(later, attached["context"], action="terminate")
+    assert close(later, attached["context"])["state"] == "detached"
+    assert running(launched["pid"])
+
+
+@pytest.mark.usefixtures("flow_output")
+def test_a_loaded_case_outlives_its_job_s_result(site):
+    site.set(result_retention_seconds=5)
+    agent = site.desk()
+    context = launch(agent)["context"]
+    job_id = agent.submit("run_reservoir_simulation", deck=write(site.folder / "FLOOD.DATA"))
+    with fails(Code.INVALID_ARGUMENT, match="queued"):
+        agent.data("load_case", context=context, job_id=job_id)
+    site.worker()
+    agent.ended(job_id)
+    context = agent.data("load_case", context=context, job_id=job_id)["context"]
+    until(lambda: not agent.job(job_id)["result_available"])
+    case = agent.data("load_case", context=context, job_id=job_id)["case"]
+    assert agent.data("read_summary_vector", case=case, vector="FOPT")[-1]["value"] == pytest.approx(18000, rel=1e-4)
+
+
+def test_the_administrator_can_allow_ending_an_attached_application(site, installation):
+    site.set(resinsight_terminate_attached="true")
+    process, port = installation.start()
+    agent = site.desk()
+    attached = agent.data(
+        "attach_application", session_id=agent.data("create_session", name="a")["session_id"], port=port
+    )
+    assert close(agent, attached["context"], action="terminate")["state"] == "terminated"
+    assert process.poll() == 0
+
+
+def test_a_large_project_is_listed_in_parts(site):
+    wells = "".join(f"<ModeledWellPath><Name>W-{n:03}</Name></ModeledWellPath>" for n in range(200))
+    write(site.folder / "wells.rsp", f"<ResInsightProject>{wells}</ResInsightProject>")
+    agent = site.desk()
+    part = agent.data("open_project", context=launch(agent)["context"], path="wells.rsp")
+    objects = part["objects"]
+    assert "more_objects" in part
+    while "more_objects" in part:
+        part = agent.data("inspect_project", session_id=part["context"]["session_id"], offset=len(objects))
+        objects += part["objects"]
+    assert [one["name"] for one in objects] == [f"W-{n:03}" for n in range(200)]
+
+
+def test_over_http_roles_and_the_project_folder_hold(site):
+    tokens = {role: site.member(role.value, "north", role) for role in Role}
+    url = site.http().url
+    viewer, analyst = site.remote(url, tokens[Role.VIEWER]), site.remote(url, tokens[Role.ANALYST])
+    context = launch(analyst)["context"]
+    with fails(Code.FORBIDDEN):
+        launch(viewer)
+    with fails(Code.NOT_FOUND):
+        viewer.data("inspect_project", session_id=context["session_id"])
+    for tool in ("open_project", "save_project", "load_case"):
+        with fails(Code.FORBIDDEN, match="outside the project folder"):
+            analyst.data(tool, context=context, path="../a.rsp")
+    context = analyst.data("save_project", context=context, path="a.rsp", overwrite=True)["context"]
+    with fails(Code.FORBIDDEN, match="editor"):
+        analyst.data("save_project", context=context, path="a.rsp", overwrite=True)
+
+    site.member("analyst", "north", Role.EDITOR)
+    context = analyst.data("save_project", context=context, path="a.rsp", overwrite=True)["context"]
+    site.member("analyst", "north", Role.VIEWER)
+    assert analyst.data("inspect_project", session_id=context["session_id"])["context"] == context
+    with fails(Code.FORBIDDEN):
+        analyst.data("close_project", context=context)
+
+
+def test_several_http_workers_offer_no_session_tools(site):
+    token = site.member()
+    offered = site.remote(site.http(workers=2).url, token).tools()
+    assert "get_calculation_job" in offered
+    assert "create_session" not in offered
