@@ -1,0 +1,186 @@
+"""run_burst_location: which pipe burst, and how sure that is."""
+
+from typing import Any
+
+import numpy as np
+
+from ....domain.errors import Code, Failure
+from ....domain.pictures import Chart, Curve, Mark, Panel
+from ....ports.calculation import Context
+from ..maps import Sheet
+from ..network import Floats, Indices, Network
+from .arguments import BurstLocation
+from .blocks import probabilities
+from .evidence import Evidence
+from .measurements import Readings
+from .model import Leaks
+from .ranking import NEAR_M, Ranking, pipe_distances_m, rank
+from .study import open_study, scale_warnings
+from .timestamps import DAY_S
+from .tracking import Track, follow
+
+_EXAMINED_NODES = 50_000  # Pipes solved exactly, times nodes.
+_ROWS_MAX = 1400  # Blocks times sensors. Time grows with its cube.
+_TEMPER = 1.5  # The errors are not quite Gaussian, so odds are taken with some salt.
+_SIGNIFICANT = 4.5
+
+
+def run_burst_location(arguments: BurstLocation, context: Context) -> dict[str, Any]:
+    model, everything = open_study(arguments, context)
+    with model:
+        network, version = model.network, model.engine.version
+        start_s = everything.clock.time_s(arguments.burst_start, "burst_start")
+        readings = _window(everything, start_s, arguments.burst_end)
+        groups = _groups(readings.times_s, start_s, model.sensors)
+        context.progress(0.1, "Following the readings without a burst")
+        plain = follow(model, readings)
+        most = int(np.clip(_EXAMINED_NODES // len(network.node_ids), 12, 40))
+        noise, track, assumed = plain.noise(model), plain, {}
+        # Each pass has the last one's best burst in the model, so it follows pumps and flows more truly.
+        for done in range(3):
+            evidence = Evidence(model, track, groups, noise, start_s, assumed)
+            log_odds, flows = _weigh(evidence, most if done else most // 4)
+            best = int(log_odds.argmax())
+            if done == 2 or _confirms(network, assumed, best, flows[best]):
+                break
+            assumed = {int(network.pipes[best]): float(flows[best])}
+            context.progress(0.4 + 0.3 * done, f"Trying a burst in {network.link_ids[network.pipes[best]]}")
+            track = follow(model, readings, noise, lambda time, burst=assumed: burst if time >= start_s else {})
+    ranking = rank(network, probabilities(log_odds / _TEMPER))
+    top = int(ranking.order[0])
+    strength, error_lps = evidence.strength(top)
+    doubts = _doubts(strength, ranking.nearby[top], evidence.misfit)
+    _draw(context, network, readings, ranking, start_s, plain, track, noise)
+    distances = pipe_distances_m(network, network.pipes[top])
+    candidates = [
+        {
+            "pipe": network.link_ids[network.pipes[at]],
+            "score": round(float(ranking.score[at]), 4),
+            "probability": round(float(ranking.probability[at]), 4),
+            "flow_lps": round(float(flows[at]), 2),
+            "fit": round(float(np.exp((log_odds[at] - log_odds.max()) / _TEMPER)), 4),
+            "distance_from_best_m": round(float(distances[at])) if np.isfinite(distances[at]) else None,
+        }
+        for at in ranking.order[:50]
+    ]
+    return {
+        "summary": {
+            "clear_answer": not doubts,
+            "pipe": candidates[0]["pipe"],
+            "flow_lps": candidates[0]["flow_lps"],
+            "flow_error_lps": round(error_lps, 2),
+            "probability_within_300_m": round(float(ranking.nearby[top]), 3),
+            "signal_to_noise": round(strength, 1),
+            "burst_start": readings.clock.text(start_s),
+            "readings_before": int((readings.times_s < start_s).sum()),
+            "readings_after": int((readings.times_s >= start_s).sum()),
+            **readings.extent(),
+            "assumptions": "One new burst of steady flow; valves as in the model. Tank levels and pump states "
+            "come from their sensors where given, and otherwise from the pressures.",
+            "limits": f"score is the expected closeness: 1 on the very pipe, 0 from {NEAR_M:.0f} m away. fit is "
+            "the likelihood relative to the best. A large new draw looks like a burst. Confirm on site.",
+        },
+        "warnings": [*doubts, *readings.warnings, *scale_warnings(model, readings, plain)],
+        "engine": version,
+        "candidates": candidates,
+    }
+
+
+def _window(readings: Readings, start_s: float, burst_end: str | None) -> Readings:
+    times = readings.times_s
+    end_s = readings.clock.time_s(burst_end, "burst_end") if burst_end else np.inf
+    after = times[(times >= start_s) & (times < end_s)]
+    if not len(after):
+        raise Failure(
+            Code.INVALID_ARGUMENT,
+            f"No reading falls between burst_start and {'burst_end' if burst_end else 'the end of the file'}. "
+            f"The readings run from {readings.clock.text(times[0])} to {readings.clock.text(times[-1])}.",
+        )
+    if after[0] > start_s + DAY_S:
+        readings.warnings.append("The first reading of the burst comes over a day after burst_start: check it.")
+    return readings.during((times >= start_s - DAY_S) & (times <= min(after[-1], after[0] + DAY_S)))
+
+
+def _groups(times_s: Indices, start_s: float, sensors: int) -> list[Indices]:
+    """The readings of each block: up to 12 after the start, and 8 before."""
+    share = min(1, _ROWS_MAX / 20 / sensors)
+    sides = (np.flatnonzero(times_s < start_s), 8), (np.flatnonzero(times_s >= start_s), 12)
+    return [
+        rows for side, most in sides if len(side) for rows in np.array_split(side, min(len(side), round(most * share)))
+    ]
+
+
+def _weigh(evidence: Evidence, count: int) -> tuple[Floats, Floats]:
+    """Screen every pipe, then solve the leaders. The rest keep their distance behind the leader."""
+    log_odds, flows = evidence.screen()
+    leaders = np.argsort(-log_odds)[: np.clip((log_odds > log_odds.max() - 25).sum(), 3, count)]
+    exact, flows[leaders] = evidence.examine(leaders, flows[leaders])
+    log_odds += np.median(exact - log_odds[leaders])
+    log_odds[leaders] = exact
+    return log_odds, flows
+
+
+def _confirms(network: Network, assumed: Leaks, slot: int, flow_lps: float) -> bool:
+    return any(
+        pipe_distances_m(network, pipe, NEAR_M)[slot] <= NEAR_M and abs(flow_lps / flow - 1) < 0.25
+        for pipe, flow in assumed.items()
+    )
+
+
+def _doubts(strength: float, nearby: float, misfit: float) -> list[str]:
+    if strength < _SIGNIFICANT:
+        return [
+            "No clear answer: the readings show no burst that noise and model error could not explain. "
+            "Check burst_start with run_burst_detection, or add readings."
+        ]
+    doubts = []
+    if nearby < 0.7:
+        doubts.append(
+            f"No clear answer: the chance that the burst is within {NEAR_M:.0f} m of the first pipe is "
+            f"{nearby:.0%}. Search the pipes on the map, or add sensors among them."
+        )
+    if misfit > 4:
+        doubts.append(
+            "No clear answer: no single burst fits the readings. Check the units, burst_start, model_start "
+            "and the model's valves, and look for a faulty sensor or a second burst."
+        )
+    return doubts
+
+
+def _draw(
+    context: Context,
+    network: Network,
+    readings: Readings,
+    ranking: Ranking,
+    start_s: float,
+    plain: Track,
+    fitted: Track,
+    noise: Floats,
+) -> None:
+    shown = ranking.order[:50]
+    pipes, sheet = network.pipes[shown[ranking.score[shown] >= 0.05 * ranking.score.max()]], Sheet(network)
+    scores = np.zeros(len(network.link_ids))
+    scores[network.pipes] = ranking.score
+    marks = [
+        sheet.marks("Sensor", sheet.places[readings.nodes], "#1b7f5c", "^", 0.8),
+        sheet.marks("Best candidate", sheet.middles(pipes[:1]), "black", "X", 1.2, [network.link_ids[pipes[0]]]),
+    ]
+    likely = [sheet.links("Score", pipes, "YlOrRd", scores, 3)]
+    context.picture(
+        "candidates.png", sheet.map("Where the burst may be", likely, marks, network.link_ends[pipes].ravel())
+    )
+    sensors, x = len(noise), readings.clock.wall_s(readings.times_s)
+    change = np.abs(np.nan_to_num(fitted.outputs - plain.outputs)[:, :sensors]).mean(axis=0) / noise
+    panels = [
+        Panel(
+            readings.label(sensor),
+            [
+                Curve("Read", x, readings.values[:, sensor], "dots"),
+                Curve("Model without a burst", x, plain.outputs[:, sensor], "dashed"),
+                Curve("Model with the burst", x, fitted.outputs[:, sensor]),
+            ],
+        )
+        for sensor in np.argsort(-change)[:3]
+    ]
+    events = [Mark("Burst start", float(readings.clock.wall_s(max(start_s, readings.times_s[0]))))]
+    context.picture("fit.png", Chart("The sensors that the burst moves most", "Time", panels, events, dates=True))

@@ -1,0 +1,253 @@
+"""The network as its sensors see it: what they would read in a given state, and how wrong that may be."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import attrs
+import numpy as np
+from scipy.sparse import csr_array
+
+from ..engine import Engine, EngineError, Link, Node, Option
+from ..network import Floats, Indices, LinkKind, Mask, Network
+from .sensitivity import Solution, respond
+
+Leaks = Mapping[int, float]  # L/s in the middle of each pipe.
+
+# What a model that has not been calibrated is usually off by, as standard deviations.
+RESISTANCE_ERROR = 0.15
+PUMP_HEAD_ERROR = 0.03
+DEMAND_ERROR = 0.1
+SETTING_ERROR_M = 0.05
+
+
+@attrs.frozen(eq=False)
+class State:
+    """All that a solution depends on, apart from leaks."""
+
+    time_s: int
+    levels_m: Floats
+    switches: Floats  # Of `Model.switched`: a pump's speed, a pipe's 0 or 1, a valve's setting, or as below.
+
+
+VALVE_OPEN = -1.0  # A valve that is shut has 0.
+
+
+@attrs.frozen(eq=False)
+class Linear:
+    """The outputs' response near one state. Errors are columns, each one standard deviation of one cause."""
+
+    to_outflow: Floats  # [output, node]
+    to_level: Floats  # [output, tank]
+    model_errors: Floats  # Lasting: resistances, pump curves, settings, then each node's demand.
+    demand_errors: Floats  # Passing: each node's demand.
+    pattern_errors: Floats  # Passing: all demand, and that of each pattern.
+
+    @staticmethod
+    def mean(parts: "Sequence[Linear]", weights: Floats) -> "Linear":
+        arrays = zip(*(attrs.astuple(part, recurse=False) for part in parts), strict=True)
+        return Linear(*(sum(w * a for w, a in zip(weights, each, strict=True)) for each in arrays))  # pyright: ignore[reportArgumentType]
+
+
+def typical_burst_lps(network: Network) -> float:
+    """Half a metre a second in the median pipe: the scale for all that depends on a network's size."""
+    return float(0.5 * np.pi / 4 * np.median(network.diameters_mm[network.pipes]) ** 2 / 1000)
+
+
+class Solver:
+    """An engine set for precision, with leaks that can be moved. Its outputs are sensors, then tank inflows."""
+
+    def __init__(self, source: Path, nodes: Indices, links: Indices, accuracy: float = 1e-3) -> None:
+        self.engine = engine = Engine(source)
+        self.network, self.nodes, self.links = engine.network, nodes, links
+        engine.set_option(Option.ACCURACY, min(engine.option(Option.ACCURACY), accuracy))
+        engine.set_option(Option.UNBALANCED, 10)
+        self.drains_lps = np.zeros(len(self.network.tanks))  # The tanks' shares of leaks on their pipes.
+        self._handles: dict[int, tuple[int, int]] = {}
+        self._outflows: dict[int, float] = {}
+
+    def leak(self, leaks: Leaks) -> None:
+        """Half of each leak goes to either end of its pipe, which the rest of the network can hardly tell."""
+        outflows = dict.fromkeys((node for node, flow in self._outflows.items() if flow), 0.0)
+        for pipe, flow in leaks.items():
+            for node in self.network.link_ends[pipe].tolist():
+                outflows[node] = outflows.get(node, 0.0) + flow / 2
+        for node, flow in outflows.items():
+            if node < len(self.network.junctions) and flow != self._outflows.get(node, 0.0):
+                if node not in self._handles:
+                    self._handles[node] = self.engine.add_demand(node, 0)
+                self.engine.set_extra_demand(self._handles[node], flow)
+        self._outflows = outflows
+        self.drains_lps = np.array([outflows.get(tank, 0.0) for tank in self.network.tanks.tolist()])
+
+    def step(self) -> None:
+        """Solve at the present time of a run."""
+        try:
+            self.engine.solve()
+        except EngineError:  # Often numerical, and cured by damping.
+            self.engine.set_option(Option.DAMP_LIMIT, 0.01)
+            self.engine.solve()
+
+    def outputs(self) -> Floats:
+        engine, network = self.engine, self.network
+        pressures = engine.nodes(Node.HEAD)[self.nodes] - network.elevations_m[self.nodes]
+        pressures[pressures < -100] = np.nan  # Cut off from every source.
+        flows = [engine.link(Link.FLOW, link) for link in self.links]
+        inflows = [engine.node(Node.DEMAND, tank) for tank in network.tanks] - self.drains_lps
+        return np.concatenate([pressures, flows, inflows])
+
+    def levels_m(self) -> Floats:
+        tanks = self.network.tanks
+        return np.array([self.engine.node(Node.HEAD, tank) for tank in tanks]) - self.network.elevations_m[tanks]
+
+    def switches(self, links: Indices) -> Floats:
+        def read(link: int, kind: int) -> float:
+            if kind < LinkKind.PUMP:
+                return self.engine.link(Link.STATUS, link)
+            setting = 0 if kind == LinkKind.GPV else self.engine.link(Link.SETTING, link)
+            if setting > 0 or kind == LinkKind.PUMP:
+                return setting
+            return VALVE_OPEN * bool(self.engine.link(Link.STATUS, link))
+
+        return np.array(list(map(read, links.tolist(), self.network.link_kinds[links].tolist())), dtype=float)
+
+    def switch(self, link: int, to: float, status: Link, setting: Link) -> None:
+        if to > 0 and self.network.link_kinds[link] >= LinkKind.PUMP:
+            self.engine.set_link(setting, link, to)
+        else:
+            self.engine.set_link(status, link, to != 0)
+
+
+class Model(Solver):
+    """Solves any state on its own. The controls are gone, so pumps and valves do as the state says."""
+
+    def __init__(self, source: Path, nodes: Indices, links: Indices) -> None:
+        super().__init__(source, nodes, links, accuracy=2e-4)
+        engine, network = self.engine, self.network
+        self.source = source
+        self.sensors = len(nodes) + len(links)
+        self.burst_lps = typical_burst_lps(network)
+        self.switched = np.array(sorted(engine.controlled_links() | {*network.pumps.tolist()}), dtype=np.intp)
+        engine.disable_controls(self.switched)
+        self.lowest_m, self.highest_m, full_m3, diameters = (
+            engine.nodes(value)[network.tanks]
+            for value in (Node.MIN_LEVEL, Node.MAX_LEVEL, Node.MAX_VOLUME, Node.TANK_DIAMETER)
+        )
+        areas = np.where(diameters > 0, np.pi / 4 * diameters**2, full_m3 / np.maximum(self.highest_m, 0.01))
+        self.rise = 0.001 / areas  # Metres for each litre.
+        self._switches = np.full(len(self.switched), np.nan)
+        self._read_demands()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.engine.close()
+
+    @cached_property
+    def switch_groups(self) -> tuple[list[Indices], Floats]:
+        """The switches that can flip alone or together, and each one's value when on, from a day's run."""
+        if not len(self.switched):
+            return [], np.zeros(0)
+        run, seen = Solver(self.source, self.nodes, self.links, accuracy=0.01), []
+        with run.engine as engine:
+            engine.set_times(duration_s=86400)
+            engine.start()
+            while not seen or engine.advance():
+                run.step()
+                seen.append(run.switches(self.switched))
+        history = np.array(seen).T
+        groups: dict[bytes | int, list[int]] = {}
+        for at in np.flatnonzero(self.network.link_kinds[self.switched] <= LinkKind.PUMP).tolist():
+            changes = np.diff(history[at] > 0)
+            groups[at] = [at]
+            if changes.any():
+                groups.setdefault(changes.tobytes(), []).append(at)
+        distinct = dict.fromkeys(map(tuple, groups.values()))
+        return [np.array(group) for group in distinct], np.where(history.any(axis=1), history.max(axis=1), 1)
+
+    def solve(self, state: State, leaks: Leaks) -> Floats:
+        """The outputs; NaN if the state has no solution."""
+        self.leak(leaks)
+        self.engine.set_nodes(Node.TANK_LEVEL, self.network.tanks, state.levels_m)
+        for at in np.flatnonzero(state.switches != self._switches):
+            self.switch(self.switched[at], state.switches[at], Link.INITIAL_STATUS, Link.INITIAL_SETTING)
+        self._switches = state.switches
+        for warm in (True, False):
+            try:
+                self.engine.snapshot(state.time_s, warm=warm)
+            except EngineError:
+                continue
+            if self.engine.balanced() or not warm:
+                return self.outputs()
+        return np.full(self.sensors + len(self.network.tanks), np.nan)
+
+    def linearise(self, state: State, leaks: Leaks, stir: float = 0.1) -> Linear:
+        """`stir` is the share of a typical burst that every pipe is taken to carry at least."""
+        network = self.network
+        response = respond(network, self._solution(state, leaks), self.nodes, self.links, stir * self.burst_lps)
+        factors = self._factors(state.time_s)
+        demands = response.to_outflow * (DEMAND_ERROR * (self._bases @ factors))
+        by_pattern = response.to_outflow @ self._bases * (DEMAND_ERROR * np.maximum(factors, self._floors))
+        is_tank = np.isin(network.sources, network.tanks)
+        loss_errors = np.where(network.link_kinds == LinkKind.PUMP, PUMP_HEAD_ERROR, RESISTANCE_ERROR)
+        heads = np.hstack([response.to_source[:, ~is_tank], response.to_setting]) * SETTING_ERROR_M
+        return Linear(
+            to_outflow=response.to_outflow,
+            to_level=response.to_source[:, is_tank],
+            model_errors=np.hstack([response.to_loss * loss_errors, heads, demands]),
+            demand_errors=demands,
+            pattern_errors=np.column_stack([by_pattern.sum(axis=1), by_pattern / 2]),
+        )
+
+    def total_demand_lps(self, times_s: Indices) -> Floats:
+        return self._bases.sum(axis=0) @ self._factors(times_s)
+
+    def _factors(self, time_s: int | Indices) -> Floats:
+        period = (time_s + self.network.times.pattern_start_s) // self.network.times.pattern_step_s
+        return np.array([pattern[period % len(pattern)] for pattern in self._patterns])
+
+    def at_limit(self, levels_m: Floats) -> Mask:
+        """The tanks that are full or empty, which shuts their pipes one way."""
+        return np.minimum(levels_m - self.lowest_m, self.highest_m - levels_m) < 1e-4
+
+    def on_pipes(self, by_node: Floats) -> Floats:
+        """From responses to an outflow at each node, those to one in the middle of each pipe."""
+        start, end = self.network.link_ends[self.network.pipes].T
+        return (by_node[..., start] + by_node[..., end]) / 2
+
+    def _solution(self, state: State, leaks: Leaks) -> Solution:
+        engine, network = self.engine, self.network
+        self.solve(state, leaks)
+        heads, flows, is_open = engine.nodes(Node.HEAD), engine.links(Link.FLOW), engine.open_links()
+        settings = engine.links(Link.SETTING)
+        escaping = engine.nodes(Node.EMITTER_FLOW) + engine.nodes(Node.LEAKAGE_FLOW)
+        slopes = 0.5 * np.abs(escaping) / np.maximum(heads - network.elevations_m, 1)
+        return Solution(heads, flows, is_open, settings, self._pump_slopes(state, leaks, heads, flows), slopes)
+
+    def _pump_slopes(self, state: State, leaks: Leaks, heads: Floats, flows: Floats) -> Floats:
+        """By the affinity laws, running a little faster shows a second point of any kind of pump curve."""
+        pumps, faster = self.network.pumps, 1.02
+        if not (flows[pumps] > 0).any():
+            return np.ones(len(pumps))
+        start, end = self.network.link_ends[pumps].T
+        gain, flow = heads[end] - heads[start], flows[pumps]
+        speeds = np.where(np.isin(self.switched, pumps), faster, 1) * state.switches
+        self.solve(attrs.evolve(state, switches=speeds), leaks)
+        heads = self.engine.nodes(Node.HEAD)
+        more = self.engine.links(Link.FLOW)[pumps] / faster - flow
+        less = gain - (heads[end] - heads[start]) / faster**2
+        usual = np.abs(gain) / np.maximum(flow, 0.01)
+        clear = (np.abs(more) > 1e-4 * flow) & (more * less > 0)
+        return np.where(clear, less / np.where(clear, more, 1), usual)
+
+    def _read_demands(self) -> None:
+        demands = [demand for demand in self.engine.demands() if demand.base_lps]
+        patterns = self.engine.patterns()
+        names = {name: at for at, name in enumerate(dict.fromkeys([None, *(d.pattern for d in demands)]))}
+        self._patterns = [patterns[name] if name else np.ones(1) for name in names]
+        self._floors = np.array([0.5 * pattern.mean() for pattern in self._patterns])
+        places = np.array([(d.node, names[d.pattern]) for d in demands], dtype=np.intp).reshape(-1, 2)
+        bases = np.array([d.base_lps for d in demands]) * self.engine.option(Option.DEMAND_MULTIPLIER)
+        self._bases = csr_array((bases, tuple(places.T)), shape=(len(self.network.node_ids), len(names)))

@@ -1,0 +1,40 @@
+"""From each pipe's probability to the pipes worth going to."""
+
+import attrs
+import numpy as np
+
+from ..network import Floats, Indices, Network
+
+NEAR_M = 300.0  # About as far as a crew with listening gear searches.
+
+
+def pipe_distances_m(network: Network, pipe: int, limit_m: float = np.inf) -> Floats:
+    """Along the network, from the middle of one pipe to the middle of each of `network.pipes`."""
+    ends = network.distances_m(network.link_ends[pipe], limit_m)[network.link_ends[network.pipes]].min(axis=1)
+    distances = ends + (network.lengths_m[network.pipes] + network.lengths_m[pipe]) / 2
+    return np.where(network.pipes == pipe, 0, distances)
+
+
+@attrs.frozen(eq=False)
+class Ranking:
+    """Arrays follow `network.pipes`."""
+
+    probability: Floats
+    nearby: Floats  # The probability that the leak is within NEAR_M.
+    score: Floats  # The expected closeness: 1 on the very pipe, falling to 0 at NEAR_M.
+
+    @property
+    def order(self) -> Indices:
+        return np.lexsort((-self.probability, -self.score))
+
+
+def rank(network: Network, probability: Floats) -> Ranking:
+    """Where the sensors cannot tell pipes apart, the one in their midst is the best place to start."""
+    nearby, score = probability.copy(), probability.copy()
+    for at in np.argsort(-probability)[:200]:
+        if probability[at] > 1e-5:
+            distances = pipe_distances_m(network, network.pipes[at], NEAR_M)
+            distances[at] = np.inf
+            nearby += probability[at] * (distances <= NEAR_M)
+            score += probability[at] * np.maximum(1 - distances / NEAR_M, 0)
+    return Ranking(probability, np.minimum(nearby, 1), np.minimum(score, 1))

@@ -1,0 +1,241 @@
+"""Runs the model beside the readings, keeping its tanks and pumps in step with the real ones.
+
+Left alone, a model's tanks drift and its pumps switch at the wrong times, which moves pressures far more than
+a burst does. So a Kalman filter corrects the levels at each reading, and a pump or valve is switched where
+the readings say so. What is left over is model error, noise and leakage.
+"""
+
+from collections.abc import Callable, Generator
+from typing import Any
+
+import attrs
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from ..engine import Link, Node
+from ..network import Floats, Indices, Mask
+from .measurements import Readings
+from .model import Leaks, Model, Solver, State
+from .switching import Reading, Switcher
+from .timestamps import DAY_S
+
+_BIAS_MEMORY_S = 6 * 3600
+
+Row = tuple[Any, ...]  # One reading's part of a `Track`, without its time.
+
+
+@attrs.frozen(eq=False)
+class Track:
+    """Each array has a row for each reading."""
+
+    times_s: Indices
+    residuals: Floats  # Read less modelled.
+    outputs: Floats
+    levels_m: Floats
+    switches: Floats
+    configurations: Mask  # Which switches are on, then which tanks are full or empty.
+    corrections_m: Floats  # How far each tank has been moved so far, against its own water balance.
+    slips_m2: Floats  # The variance that each balance gained since the last reading, as when a pump switched.
+
+    @staticmethod
+    def of(times_s: Indices, rows: list[Row]) -> "Track":
+        return Track(times_s, *map(np.array, zip(*rows, strict=True)))
+
+    def state(self, at: int) -> State:
+        return State(int(self.times_s[at]), self.levels_m[at], self.switches[at])
+
+    def noise(self, model: Model) -> Floats:
+        """Each sensor's scatter from one reading to the next, which lasting errors and bursts hardly touch."""
+        noise = usual_noise(model, self.outputs[:, : model.sensors])
+        for sensor, series in enumerate(self.residuals.T):
+            steps = np.abs(np.diff(series[np.isfinite(series)]))
+            if len(steps) >= 6:  # A high quantile, since a pump's meter is silent half of the time.
+                noise[sensor] = max(np.quantile(steps, 0.8) / 1.28 / 2**0.5, noise[sensor] / 10)
+        return noise
+
+
+def usual_noise(model: Model, values: Floats) -> Floats:
+    flows = np.abs(np.nan_to_num(values[:, len(model.nodes) :])).max(axis=0)
+    return np.concatenate([np.full(len(model.nodes), 0.05), 0.01 * flows + 0.01 * model.burst_lps])
+
+
+def follow(
+    model: Model,
+    readings: Readings,
+    noise: Floats | None = None,
+    leaks: Callable[[int], Leaks] = lambda _: {},
+    progress: Callable[[float], None] = lambda _: None,
+) -> Track:
+    """Track the readings, with `leaks(time)` in the model."""
+    rows = []
+    for row in follow_on(model, readings, usual_noise(model, readings.values) if noise is None else noise, leaks):
+        rows.append(row)
+        progress(len(rows) / len(readings.times_s))
+    return Track.of(readings.times_s, rows)
+
+
+def follow_on(model: Model, readings: Readings, noise: Floats, leaks: Callable[[int], Leaks]) -> Generator[Row]:
+    """The same, one reading at a time."""
+    times, guide = readings.times_s, Solver(model.source, model.nodes, model.links)
+    with guide.engine as engine:
+        follower, now = _Follower(model, guide, noise), 0
+        engine.set_times(duration_s=int(times[-1]) + 1)
+        engine.start()
+        guide.leak(leaks(0))
+        guide.step()
+        for time, values in zip(times.tolist(), readings.values, strict=True):
+            while now < time:
+                now += engine.advance(time - now)
+                if now < time:
+                    guide.step()
+            yield follower.meet(time, values, leaks(time))
+
+
+@attrs.frozen(eq=False)
+class _Local:
+    """What the filter needs of a linearisation."""
+
+    design: Floats  # From [level errors, sensor biases] to sensors.
+    bursts: Floats  # [sensor, node], for a typical burst
+    lasting: Floats  # Covariances of the sensors' errors.
+    passing: Floats
+    inflow_errors_lps: Floats
+
+
+class _Follower:
+    def __init__(self, model: Model, guide: Solver, noise: Floats) -> None:
+        self.model, self.guide, self.noise = model, guide, noise
+        self.tanks = len(model.rise)
+        self.bias = np.zeros(model.sensors)
+        self.covariance = np.zeros((self.tanks + model.sensors,) * 2)
+        self.corrections = np.zeros(self.tanks)
+        self.owed_lps = np.zeros(self.tanks)  # Inflow that the guide lacks until the next reading.
+        self.last: tuple[State, Floats] | None = None
+        self.locals: dict[tuple[bytes, int], _Local] = {}
+        self.latest: tuple[int, _Local] | None = None
+        self.switcher = Switcher(model)
+
+    def meet(self, time: int, values: Floats, leaks: Leaks) -> Row:
+        """Bring the guide, which has just reached `time`, into line with one reading. Returns a track's row."""
+        model, guide, sensors = self.model, self.guide, self.model.sensors
+        step = time - self.last[0].time_s if self.last else 0
+        levels = np.clip(guide.levels_m() + self.owed_lps * model.rise * step, model.lowest_m, model.highest_m)
+        guide.leak(leaks)
+        guide.step()
+        expected = State(time, levels, guide.switches(model.switched))
+        state, outputs = expected, model.solve(expected, leaks) if self.owed_lps.any() else guide.outputs()
+        local = self._local(state, leaks)
+        slips = self._predict(local, step)
+        earlier = self.last[0].switches if self.last else None
+        for _ in range(0 if self.last else 2):  # At first the levels may be far out.
+            state, outputs = self._choose(state, outputs, earlier, values, local, leaks)
+            state = self._corrected(state, values - outputs[:sensors], local, keep=False)
+            outputs = model.solve(state, leaks)
+        state, outputs = self._choose(state, outputs, earlier, values, local, leaks)
+        slips = slips + self._allow_for_switching(state, outputs, local, step)
+        self.corrections = self.corrections + state.levels_m - levels
+        config = np.concatenate([state.switches > 0, model.at_limit(state.levels_m)])
+        row = values - outputs[:sensors], outputs, state.levels_m, state.switches, config, self.corrections, slips
+        corrected = self._corrected(state, row[0], local, keep=True)
+        self.corrections = self.corrections + corrected.levels_m - state.levels_m
+        self._steer(corrected, expected, outputs)
+        self.last = state, outputs
+        return row
+
+    def _choose(
+        self, state: State, outputs: Floats, earlier: Floats | None, values: Floats, local: _Local, leaks: Leaks
+    ) -> tuple[State, Floats]:
+        weights = self._weights(values - outputs[: len(values)], local)
+        doubts = np.sqrt(np.abs(self.covariance.diagonal()[: self.tanks]))
+        reading = Reading(values - self.bias, weights, local.bursts, doubts)
+        return self.switcher.choose(state, outputs, earlier, reading, leaks)
+
+    def _local(self, state: State, leaks: Leaks) -> _Local:
+        key = (state.switches > 0).tobytes(), state.time_s % DAY_S // (4 * 3600)
+        if key in self.locals:
+            return self.locals[key]
+        if self.latest and state.time_s - self.latest[0] < 3 * 3600 and not self.switcher.few:
+            return self.latest[1]  # Many pumps seldom repeat a combination.
+        linear, sensors = self.model.linearise(state, leaks), self.model.sensors
+        passing = np.hstack([linear.demand_errors, linear.pattern_errors])[:sensors]
+        bursts = linear.to_outflow * self.model.burst_lps
+        errors = np.square(linear.model_errors[sensors:]).sum(axis=1) + np.square(bursts[sensors:]).max(axis=1) / 4
+        local = _Local(
+            design=np.hstack([linear.to_level[:sensors], np.eye(sensors)]),
+            bursts=bursts[:sensors].astype(np.float32),
+            lasting=linear.model_errors[:sensors] @ linear.model_errors[:sensors].T
+            + bursts[:sensors] @ bursts[:sensors].T / bursts.shape[1]
+            + np.diag(np.square(self.noise) * ~np.isin(np.arange(sensors), self._level_sensors())),
+            passing=passing @ passing.T + np.diag(np.square(self.noise)),
+            inflow_errors_lps=np.sqrt(errors),
+        )
+        if len(self.locals) >= 60:
+            del self.locals[next(iter(self.locals))]
+        self.locals[key], self.latest = local, (state.time_s, local)
+        return local
+
+    def _level_sensors(self) -> Indices:
+        return np.flatnonzero(np.isin(self.model.nodes, self.model.network.tanks))
+
+    def _predict(self, local: _Local, step: int) -> Floats:
+        """Let the filter's doubt grow over a step. Returns the slips of full or empty tanks, and of gaps."""
+        model, tanks = self.model, np.arange(self.tanks)
+        span = model.highest_m - model.lowest_m
+        if not self.last:
+            self.covariance[tanks, tanks] = np.square(span / 3)
+            self.covariance[self.tanks :, self.tanks :] = local.lasting
+            return np.zeros(self.tanks)
+        drift = np.square(local.inflow_errors_lps * model.rise) * step * max(step, 2 * 3600)
+        self.covariance[tanks, tanks] += np.minimum(drift, np.maximum(span**2 - self.covariance[tanks, tanks], 0))
+        self.covariance[self.tanks :, self.tanks :] += local.lasting * min(step / _BIAS_MEMORY_S, 1)
+        return (model.at_limit(self.last[0].levels_m) | (step > 3 * 3600)) * np.square(span / 10)
+
+    def _allow_for_switching(self, state: State, outputs: Floats, local: _Local, step: int) -> Floats:
+        """Nobody knows when, between two readings, a pump switched. Returns the variance that this adds."""
+        if not self.last:
+            return np.zeros(self.tanks)
+        (before, earlier), at_limit = self.last, self.model.at_limit
+        if (before.switches == state.switches).all() and (at_limit(before.levels_m) == at_limit(state.levels_m)).all():
+            return np.zeros(self.tanks)
+        change = np.nan_to_num(outputs - earlier)[self.model.sensors :]
+        slips = np.square(change * self.model.rise * step) / 3
+        self.covariance[range(self.tanks), range(self.tanks)] += slips
+        self.covariance[self.tanks :, self.tanks :] += local.lasting * (0.3 / max(len(state.switches), 1) ** 0.5)
+        return slips
+
+    def _weights(self, residual: Floats, local: _Local) -> Floats:
+        """The inverse covariance of what the filter did not foresee; zero for a sensor without a reading."""
+        spread = local.design @ self.covariance @ local.design.T + local.passing
+        missing = np.isnan(residual)
+        spread[missing, missing] = 1e18
+        return cho_solve(cho_factor(spread, check_finite=False), np.eye(len(spread)), check_finite=False)
+
+    def _corrected(self, state: State, residual: Floats, local: _Local, *, keep: bool) -> State:
+        weights, surprise = self._weights(residual, local), np.nan_to_num(residual - self.bias)
+        cross = self.covariance @ local.design.T
+        # A wild reading counts for less.
+        gain = cross @ weights / max(1, np.sqrt(surprise @ weights @ surprise / (9 + 3 * len(surprise))))
+        change = gain @ surprise
+        if keep:
+            self.bias += change[self.tanks :]
+            self.covariance -= gain @ cross.T
+            self.covariance = (self.covariance + self.covariance.T) / 2
+        levels = state.levels_m + change[: self.tanks] * ~self.model.at_limit(state.levels_m)
+        return attrs.evolve(state, levels_m=np.clip(levels, self.model.lowest_m, self.model.highest_m))
+
+    def _steer(self, state: State, expected: State, outputs: Floats) -> None:
+        """Give the guide the corrected state. Where its controls refuse, the tanks get the difference."""
+        model, guide = self.model, self.guide
+        guide.engine.set_nodes(Node.TANK_LEVEL, model.network.tanks, state.levels_m)
+        self.owed_lps = -guide.drains_lps
+        overruled = np.flatnonzero(state.switches != expected.switches)
+        for at in overruled:
+            guide.switch(model.switched[at], state.switches[at], Link.STATUS, Link.SETTING)
+        if (
+            len(overruled)
+            or np.abs(state.levels_m - expected.levels_m).max(initial=0) > 0.05
+            or (model.at_limit(state.levels_m) != model.at_limit(expected.levels_m)).any()
+        ):
+            guide.step()
+            if not np.array_equal(guide.switches(model.switched), state.switches):
+                self.owed_lps = self.owed_lps + np.nan_to_num(outputs - guide.outputs())[model.sensors :]

@@ -1,0 +1,146 @@
+"""Carries thousands of contamination events through one hydraulic run together.
+
+This is EPANET's scheme of parcels that move along pipes and mix fully at nodes and in tanks, without decay.
+Each parcel holds a concentration for every event, so the bookkeeping is done once instead of once for each.
+"""
+
+import graphlib
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ..engine import Engine, Link, Node
+from ..network import Floats, Indices, Network
+
+STEP_S = 300
+_STAGNANT_LPS = 3.2e-4  # As in EPANET.
+_PARCELS_MAX = 200  # In one pipe. Smaller ones are merged, to bound memory.
+
+Mix = Any  # mg/L for each event; None is clean water.
+
+
+@attrs.frozen(eq=False)
+class Events:
+    nodes: Indices
+    starts_s: Indices
+    injection_s: int
+    mass_rate_mg_per_min: float
+
+
+def spread(engine: Engine, events: Events) -> Iterator[tuple[int, Floats, Floats]]:
+    """Every five minutes: the time, mg/L as [node, event] (reused), and each node's consumption in L/s."""
+    network = engine.network
+    water, earlier = _Water(network, events), None
+    for time in engine.steps(range(0, engine.times.duration_s, STEP_S)):
+        if earlier is not None:
+            water.move(earlier, time)
+        demands = engine.nodes(Node.DEMAND)
+        if time % STEP_S == 0:
+            yield (
+                time,
+                water.concentrations,
+                np.where(np.isin(range(len(demands)), network.sources), 0, demands).clip(0),
+            )
+        volumes = {tank: engine.node(Node.TANK_VOLUME, tank) * 1000 for tank in network.tanks.tolist()}
+        water.set_flows(engine.links(Link.FLOW), demands, volumes)
+        earlier = time
+
+
+class _Water:
+    def __init__(self, network: Network, events: Events) -> None:
+        self.network, self.events = network, events
+        self.litres = (np.pi / 4 * network.diameters_mm**2 * network.lengths_m / 1000).tolist()
+        self.parcels: list[deque[list[Any]]] = [deque([[litres, None]]) for litres in self.litres]
+        self.concentrations = np.zeros((len(network.node_ids), len(events.nodes)), dtype=np.float32)
+        self.stored: dict[int, Mix] = {}
+        self.directions = np.zeros(0)
+
+    def set_flows(self, flows_lps: Floats, demands_lps: Floats, tank_litres: dict[int, float]) -> None:
+        self.flows, self.demands, self.tank_litres = np.abs(flows_lps).tolist(), demands_lps.tolist(), tank_litres
+        directions = np.sign(flows_lps) * (np.abs(flows_lps) > _STAGNANT_LPS)
+        if np.array_equal(directions, self.directions):
+            return
+        self.directions = directions
+        nodes = range(len(self.network.node_ids))
+        self.into: list[list[tuple[int, bool]]] = [[] for _ in nodes]
+        self.out_of: list[list[tuple[int, bool]]] = [[] for _ in nodes]
+        feeders: dict[int, set[int]] = {node: set() for node in nodes}
+        for link in np.flatnonzero(directions).tolist():
+            forward = bool(directions[link] > 0)
+            upstream, downstream = self.network.link_ends[link, :: 1 if forward else -1].tolist()
+            self.out_of[upstream].append((link, forward))
+            self.into[downstream].append((link, forward))
+            feeders[downstream].add(upstream)
+        while True:
+            try:
+                self.order = list(graphlib.TopologicalSorter(feeders).static_order())
+                return
+            except graphlib.CycleError as error:  # Water circles through a pump: cut at the fullest pipe.
+                loop = error.args[1]
+                _, upstream, downstream = max(
+                    (self.litres[link], upstream, downstream)
+                    for upstream, downstream in zip(loop, loop[1:], strict=False)
+                    for link, _ in set(self.out_of[upstream]) & set(self.into[downstream])
+                )
+                feeders[downstream].remove(upstream)
+
+    def move(self, start_s: int, end_s: int) -> None:
+        events, span = self.events, end_s - start_s
+        seconds = np.minimum(events.starts_s + events.injection_s, end_s) - np.maximum(events.starts_s, start_s)
+        injecting: dict[int, list[int]] = {}
+        for event in np.flatnonzero(seconds > 0).tolist():
+            injecting.setdefault(int(events.nodes[event]), []).append(event)
+        junctions = len(self.network.junctions)
+        for node in self.order:
+            parts = [p for link, forward in self.into[node] for p in self._drain(link, forward, span)]
+            if node in self.tank_litres:
+                mix = self.stored[node] = _mixed([*parts, (self.tank_litres[node], self.stored.get(node))])
+            elif node < junctions:
+                mix = _mixed([*parts, (-self.demands[node] * span, None)] if self.demands[node] < 0 else parts)
+            else:
+                mix = None
+            if node in injecting:
+                leaving = sum(self.flows[link] for link, _ in self.out_of[node])
+                leaving += max(self.demands[node], 0) * (node < junctions)
+                if leaving > _STAGNANT_LPS:
+                    mix = np.zeros_like(self.concentrations[0]) if mix is None else mix.copy()
+                    mix[injecting[node]] += (
+                        events.mass_rate_mg_per_min / 60 * seconds[injecting[node]] / (leaving * span)
+                    )
+            self.concentrations[node] = 0 if mix is None else mix
+            for link, forward in self.out_of[node]:
+                self._fill(link, forward, self.flows[link] * span, mix)
+
+    def _drain(self, link: int, forward: bool, span: int) -> list[tuple[float, Mix]]:
+        parcels, wanted, taken = self.parcels[link], self.flows[link] * span, []
+        while parcels and wanted > 0:
+            parcel = parcels[-1 if forward else 0]
+            taken.append((min(parcel[0], wanted), parcel[1]))
+            parcel[0], wanted = parcel[0] - wanted, wanted - parcel[0]
+            if parcel[0] <= 0:
+                _ = parcels.pop() if forward else parcels.popleft()
+        return taken
+
+    def _fill(self, link: int, forward: bool, litres: float, mix: Mix) -> None:
+        parcels = self.parcels[link]
+        newest = parcels[0 if forward else -1] if parcels else None
+        if newest and (newest[1] is mix or newest[0] + litres < self.litres[link] / _PARCELS_MAX):
+            newest[:] = newest[0] + litres, _mixed([(newest[0], newest[1]), (litres, mix)])
+        elif forward:
+            parcels.appendleft([litres, mix])
+        else:
+            parcels.append([litres, mix])
+
+
+def _mixed(parts: list[tuple[float, Mix]]) -> Mix:
+    parts = [part for part in parts if part[0] > 0]
+    if all(mix is parts[0][1] for _, mix in parts):
+        return parts[0][1] if parts else None
+    total = sum(litres for litres, _ in parts)
+    first, *others = (mix * (litres / total) for litres, mix in parts if mix is not None)
+    for other in others:
+        first += other
+    return first
