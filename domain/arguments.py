@@ -122,9 +122,7 @@ def _choices(kind: Any) -> list[Any]:
 
 def _field_schema(field: "attrs.Attribute[Any]") -> dict[str, Any]:
     shown = type(field.default) in (str, int, float, bool)
-    return (
-        schema(field.type) | field.metadata.get("schema", {}) | ({"default": field.default} if shown else {})
-    )
+    return schema(field.type) | field.metadata.get("schema", {}) | ({"default": field.default} if shown else {})
 
 
 def _explain(error: BaseException, kind: type | None) -> str:
@@ -182,7 +180,7 @@ def _guarded(expected: type, name: str) -> Callable[[Any], Callable[[Any, Any], 
     def factory(kind: Any) -> Callable[[Any, Any], Any]:
         origin, parts = get_origin(kind) or kind, get_args(kind)
         if attrs.has(kind):
-            hook = _converter.gen_structure_attrs_fromdict(kind)
+            hook: Any = _converter.gen_structure_attrs_fromdict(kind)
         elif expected is dict:
             hook = _converter.gen_structure_mapping(dict[str, parts[1] if parts else Any])
         else:

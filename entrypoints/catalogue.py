@@ -12,6 +12,7 @@ from ..adapters.processes import runner
 from ..adapters.processes.program import Program
 from ..adapters.water import catalogue as water
 from ..adapters.water.diagnosis import catalogue as diagnosis
+from ..adapters.water.saved import catalogue as saved
 from ..domain.arguments import parse, plain, schema
 from ..domain.errors import Code, Failure
 from ..ports.calculation import Calculation
@@ -21,7 +22,12 @@ EXAMPLES = Path(water.__file__).with_name("example")
 
 
 def built_in() -> list[Calculation]:
-    return [*water.CALCULATIONS, *diagnosis.CALCULATIONS, *(flow.CALCULATIONS if find_spec("resfo") else ())]
+    return [
+        *water.CALCULATIONS,
+        *diagnosis.CALCULATIONS,
+        *saved.CALCULATIONS,
+        *(flow.CALCULATIONS if find_spec("resfo") else ()),
+    ]
 
 
 def recipes(settings: Settings) -> dict[str, str | Program]:
@@ -84,6 +90,4 @@ def _own(name: str, declared: Declared, recipe: str | Program) -> Calculation:
 
 
 def _refused(name: str, reason: str) -> Failure:
-    return Failure(
-        Code.INVALID_ARGUMENT, f"[calculations.{name}] in the settings file cannot be used: {reason}"
-    )
+    return Failure(Code.INVALID_ARGUMENT, f"[calculations.{name}] in the settings file cannot be used: {reason}")

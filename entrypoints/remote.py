@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncGenerator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import httpx2
@@ -11,17 +11,22 @@ from mcp.client.streamable_http import streamable_http_client
 
 from ..domain.errors import Code, Effect, Failure, Unavailable
 
+CONTRACT = 1
+CONTRACT_KEY = "io.forebay/contract"
+CALL_ID_KEY = "io.forebay/call-id"
+TIMEOUT_KEY = "io.tjwater/request-timeout"  # Existing hosts read this key.
 TRANSPORT_LIMIT_S = 300.0
 
 
 def read_reply(result: types.CallToolResult) -> dict[str, Any]:
     """A reply's JSON object. Raises the `Failure` that an error reply stands for."""
-    first = result.content[0]
-    assert isinstance(first, types.TextContent)
-    reply = json.loads(first.text)
-    if result.is_error:
-        raise _failure(reply["error"])
-    return reply
+    with suppress(ValueError, KeyError, TypeError, AttributeError, StopIteration):
+        reply = json.loads(next(block.text for block in result.content if isinstance(block, types.TextContent)))
+        if result.is_error:
+            raise _failure(reply["error"])
+        if {"semantics", "data"} <= reply.keys():
+            return reply
+    raise Unavailable("The server's reply could not be understood.", Effect.UNKNOWN)
 
 
 def base_of(url: str) -> str:
@@ -35,9 +40,7 @@ async def connect(url: str, token: str, **options: Any) -> AsyncGenerator[Client
     try:
         async with httpx2.AsyncClient(headers=_bearer(token), timeout=TRANSPORT_LIMIT_S) as http:
             _check(await http.get(f"{base_of(url)}/whoami"))
-            transport = streamable_http_client(
-                f"{base_of(url)}/mcp", http_client=http, keep_open_on_network_error=True
-            )
+            transport = streamable_http_client(f"{base_of(url)}/mcp", http_client=http, keep_open_on_network_error=True)
             async with Client(transport, **options) as client:
                 yield client
     except (BaseExceptionGroup, httpx2.HTTPError, httpx2.InvalidURL, MCPError) as error:
@@ -48,6 +51,8 @@ def lone(error: BaseException) -> BaseException:
     """What went wrong, out of the groups that the client's tasks wrap it in."""
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
+    if isinstance(error, MCPError) and isinstance(data := error.error.data, dict) and "effect" in data:
+        return _failure(data)
     if isinstance(error, httpx2.HTTPError | httpx2.InvalidURL | MCPError):
         return Unavailable(f"The server could not be reached, or did not answer: {error}", Effect.UNKNOWN)
     return error
@@ -57,9 +62,7 @@ def request(method: str, url: str, path: str, token: str, **options: Any) -> htt
     """One of the plain HTTP routes that lie beside /mcp."""
     try:
         return _check(
-            httpx2.request(
-                method, base_of(url) + path, headers=_bearer(token), timeout=TRANSPORT_LIMIT_S, **options
-            )
+            httpx2.request(method, base_of(url) + path, headers=_bearer(token), timeout=TRANSPORT_LIMIT_S, **options)
         )
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise lone(error) from None

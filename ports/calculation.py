@@ -73,6 +73,7 @@ class Calculation:
     function: str  # "module:name". Only a job's process imports it, so servers start without NumPy.
     toolset: str
     queued: bool = True  # False: answered within the call, though still in a process of its own.
+    writes: bool = False  # It saves project data, after a preview and a person's approval: see `domain.writes`.
     limit_s: float | None = None  # Its default execution limit, in place of the general one.
     input_bytes_max: int | None = None  # A larger file argument is refused at submission.
     follow: Callable[[Path, Keeper], None] | None = None  # Keeps the files that a file argument refers to.

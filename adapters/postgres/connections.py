@@ -55,9 +55,7 @@ def _checked(url: str) -> str:
     try:
         conninfo_to_dict(url)
     except psycopg.ProgrammingError:  # Its message quotes the address.
-        raise Unavailable(
-            "The database's address is malformed. Write postgresql://USER@HOST:PORT/NAME."
-        ) from None
+        raise Unavailable("The database's address is malformed. Write postgresql://USER@HOST:PORT/NAME.") from None
     return url
 
 

@@ -24,8 +24,6 @@ def unseal(sealed: str, secret_key: str | None) -> str:
 
 def _cipher(secret_key: str | None, salt: str) -> Fernet:
     if not secret_key:
-        raise Unavailable(
-            "A project with a database of its own needs FOREBAY_SECRET_KEY: any long random string."
-        )
+        raise Unavailable("A project with a database of its own needs FOREBAY_SECRET_KEY: any long random string.")
     key = hashlib.scrypt(secret_key.encode(), salt=salt.encode(), n=2**14, r=8, p=1, dklen=32)
     return Fernet(base64.urlsafe_b64encode(key))

@@ -10,7 +10,7 @@ from ...domain.jobs.job import Status
 from . import connections
 
 CHANNEL = "forebay"
-LOCK_CLASS = 0x46424159  # Keeps our advisory locks apart from those of other programs.
+LOCK_CLASS = "1178747225"  # Keeps our advisory locks apart from those of other programs.
 SUPERVISED = (
     "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 2"
     f" AND classid = {LOCK_CLASS} AND objid = 0"

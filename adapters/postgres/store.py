@@ -21,8 +21,7 @@ CONNECTIONS_MAX = 10
 
 # A frozen process must not keep a project's lock from the others.
 _BEGIN = (
-    "BEGIN ISOLATION LEVEL READ COMMITTED;"
-    f" SET LOCAL idle_in_transaction_session_timeout = '{connections.PATIENCE_S}s'"
+    f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '{connections.PATIENCE_S}s'"
 )
 
 logging.getLogger("psycopg.pool").setLevel(logging.CRITICAL)  # Its warnings name the database's address.

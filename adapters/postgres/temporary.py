@@ -20,9 +20,7 @@ _SHARED_PARAMETERS = (
     "sslmode",
     "sslrootcert",
 )  # Where the server is, never who we are.
-_OPEN_TO_ALL = (
-    "SELECT datname FROM pg_database WHERE datallowconn AND has_database_privilege(%s, oid, 'CONNECT')"
-)
+_OPEN_TO_ALL = "SELECT datname FROM pg_database WHERE datallowconn AND has_database_privilege(%s, oid, 'CONNECT')"
 
 
 class TemporaryDatabases:
@@ -44,9 +42,7 @@ class TemporaryDatabases:
             connection.execute(SQL("ALTER DATABASE {} ALLOW_CONNECTIONS true").format(own))
             if others:
                 _bar(connection, name, others)
-        where = {
-            key: value for key, value in conninfo_to_dict(self._url).items() if key in _SHARED_PARAMETERS
-        }
+        where = {key: value for key, value in conninfo_to_dict(self._url).items() if key in _SHARED_PARAMETERS}
         return f"postgresql://{name}:{password}@/{name}?{urlencode(where)}"
 
     def drop(self, name: str) -> None:
@@ -79,6 +75,4 @@ def _bar(connection: psycopg.Connection[Any], name: str, others: list[str]) -> N
     own = Identifier(name)
     connection.execute(SQL("ALTER ROLE {} SET session_preload_libraries = 'not_for_this_role'").format(own))
     connection.execute("SET session_preload_libraries TO DEFAULT")
-    connection.execute(
-        SQL("ALTER ROLE {0} IN DATABASE {0} SET session_preload_libraries FROM CURRENT").format(own)
-    )
+    connection.execute(SQL("ALTER ROLE {0} IN DATABASE {0} SET session_preload_libraries FROM CURRENT").format(own))

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 import attrs
 
-from .job import Job, Problem, Status
+from .job import Job, Problem, Status, WriteReceipt
 from .lifecycle import Completed, Ending, Failed, LimitReached, Stopped, WorkerLost
 
 
@@ -46,5 +46,5 @@ class Outcome:
     end: End
     problem: Problem | None = None
 
-    def event(self, generation: int, cleanup_fault: str | None) -> Ending:
-        return _ENDINGS[self.end](generation, self.problem, cleanup_fault)
+    def event(self, generation: int, cleanup_fault: str | None, receipt: WriteReceipt | None = None) -> Ending:
+        return _ENDINGS[self.end](generation, self.problem, cleanup_fault, receipt)

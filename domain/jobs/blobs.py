@@ -9,9 +9,9 @@ FILES = "files/"
 PICTURES = "pictures/"
 
 
-def inputs_of(project: str) -> str:
-    """The owner of a project's input files, which are named by content hash."""
-    return f"inputs/{project}"
+def files_of(project: str) -> str:
+    """The owner of what a project keeps for good, by content hash: inputs, saved data and evidence's pictures."""
+    return f"files/{project}"
 
 
 def result_of(job_id: str) -> str:

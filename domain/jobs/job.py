@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from ..access import Caller, Role
-from ..errors import Code
+from ..errors import Code, Effect
 
 STOP_GRACE_S = 3.0  # From SIGTERM to SIGKILL.
 GUARD_SLACK_S = 1.0  # For the guard to notice a lapsed lease, and for SIGKILL to land.
@@ -60,6 +60,17 @@ class Progress:
     message: str
 
 
+@attrs.frozen
+class WriteReceipt:
+    kind: str
+    name: str
+    digest: str
+    job_id: str  # The job that wrote. A repeat of the write carries the first job's receipt.
+    user: str
+    approved_by: str
+    written_at: datetime
+
+
 @attrs.frozen(kw_only=True)
 class Request:
     """What was asked for. Two requests with one operation id must agree on all of this."""
@@ -86,6 +97,7 @@ class Job:
     limits: Limits
     created_at: datetime
     updated_at: datetime
+    approved_by: str | None = None
     status: Status = Status.QUEUED
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -96,6 +108,7 @@ class Job:
     log_bytes: int = 0
     problem: Problem | None = None
     cleanup_fault: str | None = None
+    receipt: WriteReceipt | None = None
     purged: bool = False  # Its result and log have been deleted.
 
     @property
@@ -131,13 +144,19 @@ class Job:
         return self.status is Status.SUCCEEDED and not self.purged
 
     @property
+    def effect(self) -> Effect:
+        """Whether the job has done its work. A write commits with the job's success, so there it is always known."""
+        if self.status is Status.SUCCEEDED:
+            return Effect.APPLIED
+        harmless = self.started_at is None or self.request.write_digest is not None
+        return Effect.NOT_APPLIED if harmless and not self.open else Effect.UNKNOWN
+
+    @property
     def error(self) -> Problem | None:
         """What callers are told is wrong. A failed clean-up comes first, because it holds up the project."""
         if self.cleanup_fault is None:
             return self.problem
-        earlier = (
-            f" The job itself ended with {self.problem.code}: {self.problem.message}" if self.problem else ""
-        )
+        earlier = f" The job itself ended with {self.problem.code}: {self.problem.message}" if self.problem else ""
         return Problem(
             Code.CLEANUP_FAILED,
             f"Clean-up failed: {self.cleanup_fault} No other job of this project starts until that is put "

@@ -146,7 +146,9 @@ def _noted(job: Job, event: Event, now: datetime) -> Job:
                 job = attrs.evolve(job, started_at=max(job.created_at, now - timedelta(seconds=event.ran_s)))
             return attrs.evolve(job, progress=event.progress, log_bytes=event.log_bytes)
         case Ending():
-            return attrs.evolve(job, problem=_problem(job, event), cleanup_fault=event.cleanup_fault, receipt=event.receipt)
+            return attrs.evolve(
+                job, problem=_problem(job, event), cleanup_fault=event.cleanup_fault, receipt=event.receipt
+            )
         case QueueDeadlinePassed():
             message = (
                 f"No worker started this job within {job.limits.queue_s:g} s, and it never ran. "

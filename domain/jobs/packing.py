@@ -50,9 +50,7 @@ def pack(result: object, files: Mapping[str, Any], write: Callable[[bytes], obje
     odd: list[str] = []
     plain = _plain(result, "", odd)
     if not isinstance(plain, dict):
-        raise Failure(
-            Code.CALCULATION_FAILED, f"A calculation must return a dict, not {type(result).__name__}."
-        )
+        raise Failure(Code.CALCULATION_FAILED, f"A calculation must return a dict, not {type(result).__name__}.")
     if odd:
         given = plain.get("warnings", [])
         plain["warnings"] = [

@@ -70,8 +70,7 @@ def paged(value: Any, path: str, offset: int, limit: int | None) -> tuple[Any, P
         data = dict(fitting((key, shown(part, path + escape(key))) for key, part in parts))
     else:
         data = fitting(
-            part if type(part) is float else shown(part, f"{path}/{index}")
-            for index, part in enumerate(parts, offset)
+            part if type(part) is float else shown(part, f"{path}/{index}") for index, part in enumerate(parts, offset)
         )
     return data, page_of(offset, limit, len(value), len(data))
 

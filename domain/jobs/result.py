@@ -12,7 +12,7 @@ import orjson
 
 from ..errors import Code, Failure
 from . import blobs, paging
-from .packing import escape
+from .packing import escape, pack
 from .paging import Page
 from .unpacking import is_list, is_map, item, unpack, whole, window
 
@@ -40,6 +40,13 @@ class Result:
         """`read(blob, offset, length)` gives bytes of this result."""
         self._read = read
 
+    @classmethod
+    def of(cls, value: dict[str, Any]) -> "Result":
+        """Any map, to be paged as a result is."""
+        data = bytearray()
+        packed = {blobs.ROOT: pack(value, {}, data.extend), blobs.DATA: bytes(data)}
+        return cls(lambda blob, offset, length: packed[blob][offset : offset + length])
+
     def overview(self) -> dict[str, Any]:
         third = paging.DATA_COST_MAX // 3
         return {
@@ -50,6 +57,7 @@ class Result:
 
     def excerpt(self, path: str, offset: int = 0, limit: int | None = None) -> Excerpt:
         """A page of the value at a JSON Pointer. Under /files, a file itself."""
+        path = "" if path == "/" else path
         if path and not path.startswith("/"):
             raise Failure(Code.INVALID_ARGUMENT, f"data_path is a JSON Pointer, so write /{path:.200}.")
         steps = [step.replace("~1", "/").replace("~0", "~") for step in path.split("/")[1:]]
@@ -70,9 +78,9 @@ class Result:
         value = _get(self._root, key)
         return default if value is None else value
 
-    def content(self) -> dict[str, Any]:
-        """All of the result, in memory."""
-        return whole(self._root)
+    def entries(self, limit: int) -> Iterator[tuple[str, Any]]:
+        """The first top-level values, likewise."""
+        return window(self._root, 0, limit)
 
     def files(self) -> list[str]:
         """The names of the files that the job left, without its pictures."""
@@ -81,10 +89,8 @@ class Result:
     def file(self, name: str) -> Iterator[bytes]:
         return self._blob(blobs.FILES + name, self._files[name]["bytes"])
 
-    def images(self) -> dict[str, Image]:
-        return {
-            name: image for name, entry in whole(self._files).items() if (image := self._image(name, entry))
-        }
+    def images(self) -> Iterator[tuple[str, Image]]:
+        return ((name, image) for name, entry in whole(self._files).items() if (image := self._image(name, entry)))
 
     @cached_property
     def _top(self) -> dict[str, Any]:
@@ -104,9 +110,7 @@ class Result:
     def _exactly(self, blob: str, offset: int, length: int) -> bytes:
         data = self._read(blob, offset, length)
         if len(data) < length:
-            raise Failure(
-                Code.RESULT_EXPIRED, "The result expired while it was being read. Submit a new job."
-            )
+            raise Failure(Code.RESULT_EXPIRED, "The result expired while it was being read. Submit a new job.")
         return data
 
     def _blob(self, blob: str, size: int) -> Iterator[bytes]:
@@ -115,7 +119,7 @@ class Result:
 
     def _paths(self) -> Iterator[str]:
         """The top level, the files, and within each large map the paths of its first entry, as a pattern."""
-        top = list(window(self._root, 0, _PATHS_MAX))
+        top = list(self.entries(_PATHS_MAX))
         yield from (escape(key) for key, _ in top)
         yield from ("/files/" + name for name, _ in window(self._files, 0, _PATHS_MAX))
         for key, value in top:
@@ -126,9 +130,7 @@ class Result:
 
     def _image(self, name: str, entry: dict[str, Any]) -> Image | None:
         if entry.get("picture"):
-            return Image(
-                "image/png", b"".join(self._blob(blobs.PICTURES + name, entry["bytes"])), drawn=False
-            )
+            return Image("image/png", b"".join(self._blob(blobs.PICTURES + name, entry["bytes"])), drawn=False)
         mime_type = _IMAGE_TYPES.get(name.rpartition(".")[2].lower())
         if mime_type and entry["bytes"] <= IMAGE_BYTES_MAX:
             return Image(mime_type, b"".join(self.file(name)))
@@ -138,9 +140,7 @@ class Result:
         if image := self._image(name, entry):
             return Excerpt({"name": name, "mime_type": image.mime_type}, images=(image,))
         size = entry["bytes"]
-        data = self._exactly(
-            blobs.FILES + name, offset, max(min(paging.TEXT_CHARACTERS_MAX, size - offset), 0)
-        )
+        data = self._exactly(blobs.FILES + name, offset, max(min(paging.TEXT_CHARACTERS_MAX, size - offset), 0))
         with suppress(UnicodeDecodeError):
             text, page = paging.text_page(data, offset, size, "strict")
             return Excerpt({"name": name, "text": text}, page)
@@ -171,7 +171,5 @@ def _missing(parent: Any, steps: list[str], step: str) -> Failure:
         near = difflib.get_close_matches(step, keys, 5) or keys[:10]
         advice = f"It has {len(parent)} entries, such as {', '.join(near):.500}."
     else:
-        advice = (
-            f"It has {len(parent)} items, counted from 0." if is_list(parent) else "It is a single value."
-        )
+        advice = f"It has {len(parent)} items, counted from 0." if is_list(parent) else "It is a single value."
     return Failure(Code.NOT_FOUND, f"{path:.300} has nothing named {step!r:.200}. {advice}")

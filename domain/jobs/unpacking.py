@@ -87,12 +87,7 @@ class LongMap:
             return window(self._part("values"), start, stop)
         columns = self.node["columns"].items()
         return (
-            Row(
-                {
-                    name: Series(self.read, offset + 4 * width * row, width)
-                    for name, (offset, width) in columns
-                }
-            )
+            Row({name: Series(self.read, offset + 4 * width * row, width) for name, (offset, width) in columns})
             for row in range(start, stop)
         )
 

@@ -12,8 +12,8 @@ from ..access import EVERYWHERE
 @attrs.frozen
 class WorkerReport:
     KIND: ClassVar[str] = "worker"
-    scope: ClassVar[str] = EVERYWHERE
-    key: ClassVar[str] = "supervisor"
+    scope = EVERYWHERE
+    key = "supervisor"
 
     seen_at: datetime
     host: str
@@ -29,18 +29,12 @@ def obstacle(report: WorkerReport | None, project: str, setup: str) -> str | Non
     """What a caller with a queued job should know about the running worker."""
     if report is None:
         return None
-    if (
-        reason := report.blocked.get(EVERYWHERE)
-        or report.blocked.get(project)
-        or report.unreachable.get(project)
-    ):
+    if reason := report.blocked.get(EVERYWHERE) or report.blocked.get(project) or report.unreachable.get(project):
         return f"The worker is starting no jobs of this project. {reason}"
     if report.draining:
         return "The worker is finishing its running jobs before it stops. This job starts under the next one."
     if report.projects is not None and project not in report.projects:
         return "The worker does not serve this project. The administrator must add it to WORKER_PROJECTS."
     if report.setup != setup:
-        return (
-            "The worker runs with another version or other settings than this server. Restart the older one."
-        )
+        return "The worker runs with another version or other settings than this server. Restart the older one."
     return None

@@ -70,18 +70,31 @@ def cut(name: str, offset: int, data: bytes) -> list[Piece]:
     return [(name, offset + start, data[start : start + blobs.PIECE_BYTES]) for start in starts]
 
 
-def store_input(store: Store, project: str, file: Input, content: Iterable[bytes]) -> None:
-    for batch in batches((file.sha256, n * blobs.PIECE_BYTES, data) for n, data in enumerate(content)):
+def has_file(tx: Transaction, project: str, file: Input) -> bool:
+    """Pieces go in in order, so a file whose last byte is there is whole."""
+    return not (file.kept and file.size) or bool(tx.read(blobs.files_of(project), file.sha256, file.size - 1, 1))
+
+
+def store_file(store: Store, project: str, file: Input, content: Iterable[bytes]) -> None:
+    """Whoever stores a file cuts it at the same places: each part but the last is a whole number of pieces."""
+    for batch in batches(_pieces(file.sha256, content)):
         with store.transaction() as tx:
             for piece in batch:
-                tx.put_piece(blobs.inputs_of(project), *piece)
+                tx.put_piece(blobs.files_of(project), *piece)
 
 
-def read_input(store: Store, project: str, file: Input) -> Iterator[bytes]:
+def _pieces(name: str, content: Iterable[bytes]) -> Iterator[Piece]:
+    offset = 0
+    for data in content:
+        yield from cut(name, offset, data)
+        offset += len(data)
+
+
+def read_file(store: Store, project: str, file: Input) -> Iterator[bytes]:
     step = blobs.PIECE_BYTES * blobs.PIECES_PER_TRANSACTION
     for offset in range(0, file.size if file.kept else 0, step):
         with store.transaction() as tx:
-            data = tx.read(blobs.inputs_of(project), file.sha256, offset, step)
+            data = tx.read(blobs.files_of(project), file.sha256, offset, step)
         yield data
 
 

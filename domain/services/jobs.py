@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
 from ..access import EVERYWHERE, Caller, Role
 from ..errors import Code, Failure
+from ..investigations.investigation import acting, check_latest, investigation_of
 from ..jobs import admission, blobs, paging
 from ..jobs.job import OPEN, Input, Job, Limits, Request, Selection, Status
 from ..jobs.lifecycle import CancelRequested, allows
 from ..jobs.paging import Page
 from ..jobs.result import Result
 from ..jobs.worker import WorkerReport
-from . import changes
+from . import changes, investigations, writes
 from .directory import Directory
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 _COUNTED_AHEAD = 1000  # A list's total is exact up to this far past the page, which keeps lists quick.
 
-Content = Callable[[Input], Iterable[bytes]]  # A kept input, in pieces of `PIECE_BYTES`.
+Content = Callable[[Input], Iterable[bytes]]  # A kept input, in parts of whole pieces.
 
 
 @attrs.frozen(kw_only=True)
@@ -31,6 +32,7 @@ class Submission:
     request: Request
     limits: Limits
     operation_id: str | None = None
+    run_id: str | None = None  # A run of the request's investigation.
 
 
 @attrs.frozen
@@ -38,6 +40,12 @@ class Receipt:
     job: Job
     repeated: bool = False
     twin: Job | None = None  # Another open job of the caller's that computes the same.
+
+
+class Reading(NamedTuple):
+    job: Job
+    result: Result | None = None  # None unless the job has succeeded.
+    is_evidence: bool = False
 
 
 @attrs.frozen
@@ -51,6 +59,8 @@ class Jobs:
         grant = self.directory.authorise(caller, request.role)
         store, paused = self.directory.stores.of(grant.project), self.directory.paused()
         changes.settle_project(self.directory.stores, store, caller.project)
+        if request.investigation_id is not None:
+            investigations.renew(store, caller, request.investigation_id)
         while True:
             with store.transaction() as tx:
                 tx.lock_project(caller.project)
@@ -59,12 +69,17 @@ class Jobs:
                     return Receipt(first, repeated=True)
                 open_jobs = tx.count(Selection(caller.project, statuses=OPEN), self.open_jobs_max)
                 admission.check_room(open_jobs, self.open_jobs_max, paused)
-                missing = [file for file in request.inputs if not _stored(tx, caller.project, file)]
+                job = self._admit(tx, caller, grant.role, submission)
+                missing = [file for file in request.inputs if not changes.has_file(tx, caller.project, file)]
                 if not missing:
-                    return self._admit(tx, caller, grant.role, submission, open_jobs)
-            # Files go in only for a job that has room, and outside the lock; then the checks are made again.
+                    same = Selection(caller.project, caller.user, OPEN, fingerprint=admission.fingerprint(request))
+                    twins = tx.jobs(same, 1) if open_jobs else []
+                    tx.insert(job)
+                    tx.announce(job)
+                    return Receipt(job, twin=next(iter(twins), None))
+            # Files go in only for a job that is let in, and outside the lock; then the checks are made again.
             for file in missing:
-                changes.store_input(store, caller.project, file, content(file))
+                changes.store_file(store, caller.project, file, content(file))
 
     def repeat_of(self, caller: Caller, operation_id: str | None, request: Request) -> Receipt | None:
         """For a retry whose files can no longer be read: the first job, if it matches in all else."""
@@ -78,12 +93,16 @@ class Jobs:
         return self._find(caller, job_id)[1]
 
     def list(
-        self, caller: Caller, status: Status | None, limit: int, offset: int
+        self, caller: Caller, status: Status | None, limit: int, offset: int, run_id: str | None = None
     ) -> tuple[list[Job], int | None]:
         """A page of the caller's jobs, and their number unless there are very many more."""
         store = self.directory.store_for(caller, Role.VIEWER)
         changes.settle_project(self.directory.stores, store, caller.project)
-        selection = Selection(caller.project, caller.user, status and (status,))
+        selection = Selection(caller.project, caller.user, None if status is None else (status,))
+        if run_id is not None:
+            case, _ = investigations.renew(store, caller, investigation_of(run_id))
+            check_latest(case, run_id)
+            selection = attrs.evolve(selection, investigation_id=case.id)
         horizon = offset + limit + _COUNTED_AHEAD
         with store.transaction() as tx:
             total = tx.count(selection, horizon + 1)
@@ -94,22 +113,22 @@ class Jobs:
         store, _ = self._find(caller, job_id)
         with store.transaction() as tx:
             job = changes.locked(tx, job_id)
-            return (
-                changes.apply(tx, job, CancelRequested(), tx.now()) if allows(job, CancelRequested) else job
-            )
+            return changes.apply(tx, job, CancelRequested(), tx.now()) if allows(job, CancelRequested) else job
 
-    def result(self, caller: Caller, job_id: str) -> tuple[Job, Result | None]:
-        """The job, with its result if it has succeeded."""
+    def result(self, caller: Caller, job_id: str) -> Reading:
+        """In an investigation, reading a result is what makes it evidence."""
         store, job = self._find(caller, job_id)
         if job.status is not Status.SUCCEEDED:
-            return job, None
+            return Reading(job)
         _check_retained(job, "result")
 
         def read(blob: str, offset: int, length: int) -> bytes:
             with store.transaction() as tx:
                 return tx.read(blobs.result_of(job.id), blob, offset, length)
 
-        return job, Result(read)
+        result = Result(read)
+        in_case = job.request.investigation_id is not None
+        return Reading(job, result, in_case and investigations.archive(store, caller, job.id, job.request, result))
 
     def log(self, caller: Caller, job_id: str, offset: int) -> tuple[str, Page]:
         store, job = self._find(caller, job_id)
@@ -133,42 +152,31 @@ class Jobs:
                 Code.NOT_FOUND,
                 f"You have no job {job_id!r:.80}. list_calculation_jobs shows the ones you have.",
             )
+        if job.request.investigation_id:
+            investigations.renew(store, caller, job.request.investigation_id)
         return store, changes.settle(self.directory.stores, store, job) if job.due(now) else job
 
-    def _admit(
-        self, tx: Transaction, caller: Caller, role: Role, submission: Submission, others: int
-    ) -> Receipt:
-        same = Selection(
-            caller.project, caller.user, OPEN, fingerprint=admission.fingerprint(submission.request)
-        )
-        twins = tx.jobs(same, 1) if others else []
-        now = tx.now()
-        job = Job(
+    def _admit(self, tx: Transaction, caller: Caller, role: Role, submission: Submission) -> Job:
+        request, now = submission.request, tx.now()
+        if submission.run_id is not None:
+            acting(investigations.find(tx, caller, investigation_of(submission.run_id)), submission.run_id, now)
+        return Job(
             id=self.new_id(),
             caller=caller,
             role=role,
-            request=submission.request,
+            request=request,
             operation_id=submission.operation_id,
             limits=submission.limits,
             created_at=now,
             updated_at=now,
+            approved_by=writes.approver(tx, caller.project, request, now),
         )
-        tx.insert(job)
-        tx.announce(job)
-        return Receipt(job, twin=next(iter(twins), None))
 
 
 def _by_operation(tx: Transaction, caller: Caller, operation_id: str | None) -> Job | None:
     if operation_id is None:
         return None
     return next(iter(tx.jobs(Selection(caller.project, caller.user, operation_id=operation_id), 1)), None)
-
-
-def _stored(tx: Transaction, project: str, file: Input) -> bool:
-    """Pieces go in in order, so a file whose last byte is there is whole."""
-    return not (file.kept and file.size) or bool(
-        tx.read(blobs.inputs_of(project), file.sha256, file.size - 1, 1)
-    )
 
 
 def _check_retained(job: Job, what: str) -> None:

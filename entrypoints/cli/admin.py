@@ -8,15 +8,14 @@ import click
 
 from ...domain.access import Caller, Project, Role, check_project_name
 from ...domain.errors import Code, Failure
-from ...domain.services.directory import Directory
 from .. import settings, stores
-from ..bootstrap import App
+from .line import local_app
 
 
 @click.command()
 def migrate() -> None:
     """Bring the main database and every project database to this version's format. Safe to repeat."""
-    app = _closed_at_exit(App(settings.load()))
+    app = local_app(may_be_outdated=True)
     click.echo(f"main database: {app.stores.main.migrate()} applied")
     faults: list[str] = []
     for project in app.directory.projects():
@@ -46,11 +45,9 @@ def admin() -> None:
 def add_project(name: str, folder: Path, database: str | None) -> None:
     """Add a project, whose members reach the files in FOLDER and no others."""
     check_project_name(name)
-    app = _open()
+    app = local_app()
     if any(own.resolve().is_relative_to(folder) for own in (app.settings.home, settings.config_file())):
-        raise click.UsageError(
-            f"{folder} holds Forebay's own state or settings, which members must not reach."
-        )
+        raise click.UsageError(f"{folder} holds Forebay's own state or settings, which members must not reach.")
     sealed = None
     if database:
         store = stores.postgres(database)
@@ -69,7 +66,7 @@ def add_project(name: str, folder: Path, database: str | None) -> None:
 @click.argument("role", type=click.Choice([role.value for role in Role], case_sensitive=False))
 def grant(user: str, project: str, role: str) -> None:
     """Give a user, new or not, a role: a viewer reads, an analyst also calculates, an editor also writes."""
-    _directory().set_role(Caller(user, project), Role(role))
+    local_app().directory.set_role(Caller(user, project), Role(role))
     click.echo(f"{user} is {role} in {project}.")
 
 
@@ -78,14 +75,14 @@ def grant(user: str, project: str, role: str) -> None:
 @click.argument("project")
 def revoke(user: str, project: str) -> None:
     """End a membership. The user's open jobs in that project fail."""
-    _directory().set_role(Caller(user, project), None)
+    local_app().directory.set_role(Caller(user, project), None)
     click.echo(f"{user} is no longer a member of {project}.")
 
 
 @admin.command()
 def members() -> None:
     """List projects and their members."""
-    directory = _directory()
+    directory = local_app().directory
     users = directory.users()
     for project in directory.projects():
         if project.folder:
@@ -102,7 +99,7 @@ def members() -> None:
 def token(user: str, project: str, expires_in_days: float | None) -> None:
     """Print a new bearer token. Only its hash is stored, so it is never shown again."""
     secret = f"fby_{secrets.token_urlsafe(32)}"
-    _directory().issue_token(
+    local_app().directory.issue_token(
         Caller(user, project), secret, timedelta(expires_in_days) if expires_in_days else None
     )
     click.echo(secret)
@@ -111,7 +108,7 @@ def token(user: str, project: str, expires_in_days: float | None) -> None:
 @admin.command()
 def tokens() -> None:
     """List tokens by id."""
-    for one in _directory().tokens():
+    for one in local_app().directory.tokens():
         ends = f"expires {one.expires_at:%Y-%m-%d %H:%M}Z" if one.expires_at else "never expires"
         click.echo(
             f"{one.name}  {one.caller.user}  {one.caller.project}  made {one.created_at:%Y-%m-%d %H:%M}Z  {ends}"
@@ -122,32 +119,19 @@ def tokens() -> None:
 @click.argument("token_id", metavar="ID")
 def revoke_token(token_id: str) -> None:
     """Revoke a token. Jobs that were submitted with it go on."""
-    _directory().revoke_token(token_id)
+    local_app().directory.revoke_token(token_id)
     click.echo(f"Revoked token {token_id}.")
 
 
 @admin.command()
 def pause() -> None:
     """Admit no new jobs. Open ones go on, and reading, cancelling and retries still work."""
-    _directory().set_paused(True)
+    local_app().directory.set_paused(True)
     click.echo("New jobs are refused until `forebay admin resume`.")
 
 
 @admin.command()
 def resume() -> None:
     """Admit new jobs again."""
-    _directory().set_paused(False)
+    local_app().directory.set_paused(False)
     click.echo("New jobs are admitted.")
-
-
-def _directory() -> Directory:
-    return _open().directory
-
-
-def _open() -> App:
-    return _closed_at_exit(App.open(settings.load()))
-
-
-def _closed_at_exit(app: App) -> App:
-    click.get_current_context().call_on_close(app.close)
-    return app

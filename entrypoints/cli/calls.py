@@ -1,9 +1,8 @@
-"""`forebay run`, `jobs` and `upload`: the tools, from a terminal."""
+"""`forebay run` and `forebay jobs`: the tools, from a terminal."""
 
 import base64
 import json
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,7 +10,7 @@ import click
 from ...domain.errors import Code, Failure
 from ...domain.jobs.job import OPEN, Status
 from . import results
-from .line import Line, on_line, token, url_option
+from .line import Line, on_line
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _job_argument = click.argument("job_id", metavar="ID")
@@ -58,9 +57,7 @@ async def list_jobs(line: Line, status: str | None, limit: int, as_json: bool) -
         found, offset = found + reply["data"], reply["page"]["next_offset"]
     if as_json:
         return _print(found, as_json)
-    rows = (
-        f"{job['job_id']}  {job['status']:<16}  {job['created_at'][:19]}Z  {job['tool']}" for job in found
-    )
+    rows = (f"{job['job_id']}  {job['status']:<16}  {job['created_at'][:19]}Z  {job['tool']}" for job in found)
     return click.echo("\n".join(rows) or "No jobs.")
 
 
@@ -88,9 +85,7 @@ async def cancel(line: Line, job_id: str, as_json: bool) -> None:
 @on_line
 async def logs(line: Line, job_id: str, as_json: bool) -> None:
     """What a job has printed so far."""
-    text = "".join(
-        [page["data"] async for page in results.pages(line, "get_calculation_log", {"job_id": job_id})]
-    )
+    text = "".join([page["data"] async for page in results.pages(line, "get_calculation_log", {"job_id": job_id})])
     _print({"job_id": job_id, "log": text}, as_json) if as_json else click.echo(text, nl=False)
 
 
@@ -108,36 +103,13 @@ async def result(line: Line, job_id: str, path: str, as_json: bool, as_csv: bool
     if pictures:
         _print_bytes(pictures[0])
     elif path.startswith("/files/"):
-        async for page in results.pages(
-            line, "get_calculation_result", {"job_id": job_id, "data_path": path}
-        ):
+        async for page in results.pages(line, "get_calculation_result", {"job_id": job_id, "data_path": path}):
             part = page["data"]
-            _print_bytes(part["text"].encode()) if "text" in part else _print_bytes(
-                base64.b64decode(part["base64"])
-            )
+            _print_bytes(part["text"].encode()) if "text" in part else _print_bytes(base64.b64decode(part["base64"]))
     elif as_csv:
         click.echo(await results.as_csv(line, job_id, path), nl=False)
     else:
         _print(await results.fetch(line, job_id, path) if path else reply["data"], as_json)
-
-
-@click.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--to", "name", help="Its path in the project folder.  [default: the file's name]")
-@click.option("--overwrite", is_flag=True, help="Replace a file of that name. Needs the editor role.")
-@url_option
-def upload(file: Path, name: str | None, overwrite: bool, url: str | None) -> None:
-    """Put a file into a team project's folder."""
-    from ..remote import request
-
-    if not url:
-        raise click.UsageError("Give the team server's --url.")
-    asked = {"path": name or file.name, "overwrite": overwrite, "bytes": file.stat().st_size}
-    request(
-        "PUT", url, "/files", token(), params=asked | {"dry_run": True}
-    )  # So that a refusal comes at once.
-    with file.open("rb") as content:
-        click.echo(request("PUT", url, "/files", token(), params=asked, content=content).json()["path"])
 
 
 def _assignment(text: str, properties: dict[str, Any]) -> tuple[str, Any]:
@@ -171,15 +143,11 @@ async def _await_job(line: Line, job: dict[str, Any]) -> dict[str, Any]:
     with Progress(*columns, console=Console(stderr=True)) as bar:
         task = bar.add_task(job["status"], total=1)
         while job["status"] in OPEN:
-            job = (await line.call("get_calculation_job", {"job_id": job["job_id"], "wait_seconds": 0.5}))[0][
-                "data"
-            ]
+            job = (await line.call("get_calculation_job", {"job_id": job["job_id"], "wait_seconds": 0.5}))[0]["data"]
             progress = job["progress"] or {}
             words = job.get("note") or progress.get("message") or job["status"]
             bar.update(task, completed=progress.get("fraction"), description=words)
-        bar.update(
-            task, completed=1 if job["status"] == Status.SUCCEEDED else None, description=job["status"]
-        )
+        bar.update(task, completed=1 if job["status"] == Status.SUCCEEDED else None, description=job["status"])
     return job
 
 
@@ -192,9 +160,7 @@ def _succeeded(job: dict[str, Any]) -> str:
 
 
 def _print(value: Any, as_json: bool) -> None:
-    click.echo(
-        json.dumps(value, indent=2, ensure_ascii=False) if as_json else "\n".join(results.outline(value))
-    )
+    click.echo(json.dumps(value, indent=2, ensure_ascii=False) if as_json else "\n".join(results.outline(value)))
 
 
 def _print_bytes(data: bytes) -> None:

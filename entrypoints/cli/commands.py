@@ -6,7 +6,7 @@ import click
 
 from .. import logs, settings
 from ..bootstrap import App
-from . import admin, calls, doctor, hosts
+from . import admin, calls, doctor, hosts, project
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -30,9 +30,7 @@ def serve(folder: Path | None, http: bool, host: str, port: int, workers: int) -
     logs.start()
     if http:
         if folder:
-            raise click.UsageError(
-                "Over HTTP each project has its own folder: see `forebay admin add-project`."
-            )
+            raise click.UsageError("Over HTTP each project has its own folder: see `forebay admin add-project`.")
         from ..http.app import serve_http
 
         serve_http(host, port, workers)
@@ -53,12 +51,8 @@ def worker() -> None:
 
 
 @forebay.group(invoke_without_command=True)
-@click.option(
-    "--network", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="An EPANET .inp file."
-)
-@click.option(
-    "--output", type=click.Path(file_okay=False, path_type=Path), default="forebay-demo", show_default=True
-)
+@click.option("--network", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="An EPANET .inp file.")
+@click.option("--output", type=click.Path(file_okay=False, path_type=Path), default="forebay-demo", show_default=True)
 @click.pass_context
 def demo(context: click.Context, network: Path | None, output: Path) -> None:
     """Watch a simulation outlive its server. The demo has a store of its own."""
@@ -69,5 +63,24 @@ def demo(context: click.Context, network: Path | None, output: Path) -> None:
         play(network, output)
 
 
-for _command in (calls.run, calls.jobs, calls.upload, hosts.setup, doctor.doctor, admin.migrate, admin.admin):
+@demo.command()
+@click.pass_obj
+def investigation(output: Path) -> None:
+    """Watch a scripted model investigate a burst in the example town, and write its report."""
+    from ..demos.investigation import play
+
+    play(output)
+
+
+for _command in (
+    calls.run,
+    calls.jobs,
+    project.upload,
+    project.approve,
+    project.export,
+    hosts.setup,
+    doctor.doctor,
+    admin.migrate,
+    admin.admin,
+):
     forebay.add_command(_command)

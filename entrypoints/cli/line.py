@@ -20,9 +20,7 @@ from ..mcp.front import Front
 from ..mcp.tool import Origin
 from ..mcp.toolbox import open_desk
 
-url_option = click.option(
-    "--url", envvar="FOREBAY_URL", help="A team server. The token comes from FOREBAY_TOKEN."
-)
+url_option = click.option("--url", envvar="FOREBAY_URL", help="A team server. The token comes from FOREBAY_TOKEN.")
 
 
 class Line(Protocol):
@@ -61,11 +59,16 @@ class _Remote:
         return read_reply(result), [base64.b64decode(block.data) for block in result.content[1:]]
 
 
+def local_app(may_be_outdated: bool = False) -> App:
+    """Closed when the command ends."""
+    app = App(settings.load()) if may_be_outdated else App.open(settings.load())
+    click.get_current_context().call_on_close(app.close)
+    return app
+
+
 def token() -> str:
     if not (secret := os.environ.get("FOREBAY_TOKEN", "").strip()):
-        raise Failure(
-            Code.FORBIDDEN, "Set FOREBAY_TOKEN to the token that the server's administrator gave you."
-        )
+        raise Failure(Code.FORBIDDEN, "Set FOREBAY_TOKEN to the token that the server's administrator gave you.")
     return secret
 
 

@@ -42,9 +42,7 @@ async def _play(server: StdioServerParameters, arguments: dict[str, Any], output
                 f"1. Submitted {arguments['network']} to `forebay serve`: job {job['job_id']} is {job['status']}."
             )
             while job["status"] == Status.QUEUED:
-                job = await _data(
-                    client, "get_calculation_job", {"job_id": job["job_id"], "wait_seconds": 0.02}
-                )
+                job = await _data(client, "get_calculation_job", {"job_id": job["job_id"], "wait_seconds": 0.02})
             for process in psutil.Process().children():
                 process.kill()
                 click.echo(
@@ -55,9 +53,7 @@ async def _play(server: StdioServerParameters, arguments: dict[str, Any], output
             same = "the same job" if again["job_id"] == job["job_id"] else "ANOTHER job"
             click.echo(f"3. Repeated the call to a new server, and got {same}: {again['job_id']}.")
             while job["status"] in OPEN:
-                job = await _data(
-                    client, "get_calculation_job", {"job_id": job["job_id"], "wait_seconds": 50}
-                )
+                job = await _data(client, "get_calculation_job", {"job_id": job["job_id"], "wait_seconds": 50})
             if job["status"] != Status.SUCCEEDED:
                 raise Failure(Code(job["error_code"]), job["error_message"])
             await _show(client, job["job_id"], output)
@@ -65,12 +61,10 @@ async def _play(server: StdioServerParameters, arguments: dict[str, Any], output
 
 async def _show(client: Client, job_id: str, output: Path) -> None:
     overview = await _data(client, "get_calculation_result", {"job_id": job_id})
-    node, lowest = overview["summary"]["min_pressure_node"], overview["summary"]["min_pressure_m"]
+    node, lowest = overview["summary"]["min_consumer_pressure_node"], overview["summary"]["min_consumer_pressure_m"]
     path = "/nodes/{}/pressure_m".format(node.replace("~", "~0").replace("/", "~1"))
-    pressures = await _data(
-        client, "get_calculation_result", {"job_id": job_id, "data_path": path, "limit": 8}
-    )
-    click.echo(f"4. It succeeded. The lowest pressure is {lowest:.2f} m, at junction {node}.")
+    pressures = await _data(client, "get_calculation_result", {"job_id": job_id, "data_path": path, "limit": 8})
+    click.echo(f"4. It succeeded. The lowest pressure at a consumer is {lowest:.2f} m, at junction {node}.")
     click.echo(f"   {path} begins {', '.join(f'{pressure:.2f}' for pressure in pressures)}")
     for warning in overview["warnings"]:
         click.echo(f"   Warning: {warning}")

@@ -23,20 +23,14 @@ from .routes import routes
 
 def create(only_process: bool = False) -> ASGIApp:
     logs.start()
-    if (
-        parent := multiprocessing.parent_process()
-    ):  # Else a killed parent leaves this process holding the port.
-        threading.Thread(
-            target=lambda: (parent.join(), os.kill(os.getpid(), signal.SIGTERM)), daemon=True
-        ).start()
+    if parent := multiprocessing.parent_process():  # Else a killed parent leaves this process holding the port.
+        threading.Thread(target=lambda: (parent.join(), os.kill(os.getpid(), signal.SIGTERM)), daemon=True).start()
     front = Front(App.open(settings.load(), may_migrate=False), folder=None)
     server = build(front, open_desk(front, long_lived=only_process), lambda ctx: caller_of(ctx.request))
     application = server.streamable_http_app(
         stateless_http=True,
         json_response=True,
-        transport_security=TransportSecuritySettings(
-            enable_dns_rebinding_protection=False
-        ),  # The gate's job.
+        transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),  # The gate's job.
         custom_starlette_routes=routes(front),
     )
     return Gate(application, front.app)
@@ -45,9 +39,7 @@ def create(only_process: bool = False) -> ASGIApp:
 def serve_http(host: str, port: int, workers: int) -> None:
     current = settings.load()
     if host not in ("0.0.0.0", "::"):
-        os.environ["FOREBAY_ALLOWED_HOSTS"] = ",".join(
-            [*current.allowed_hosts, f"[{host}]" if ":" in host else host]
-        )
+        os.environ["FOREBAY_ALLOWED_HOSTS"] = ",".join([*current.allowed_hosts, f"[{host}]" if ":" in host else host])
     # Wrong settings or a wrong schema end the command here, instead of each process again and again.
     front = Front(App.open(current, may_migrate=False), folder=None)
     open_desk(front, long_lived=False)

@@ -1,5 +1,6 @@
 """Every request passes here: its Host and Origin are checked, then its token."""
 
+import json
 import secrets
 from typing import Any
 
@@ -7,7 +8,7 @@ import anyio
 import anyio.to_thread
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...domain.access import Caller
@@ -16,6 +17,8 @@ from ..bootstrap import App
 from ..mcp.desk import error_body
 
 _CALLER = "forebay.caller"
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+_SERVER_ERROR = -32000
 _STATUSES = {Code.FORBIDDEN: 403, Code.NOT_FOUND: 404, Code.TOO_LARGE: 413, Code.UNAVAILABLE: 503}
 
 
@@ -28,9 +31,7 @@ class Gate:
         hosts = [host for name in names for host in (name, f"{name}:*")]
         origins = [f"{scheme}://{host}" for host in hosts for scheme in ("http", "https")]
         self._security = TransportSecurityMiddleware(
-            TransportSecuritySettings(
-                allowed_hosts=hosts, allowed_origins=[*origins, *app.settings.allowed_origins]
-            )
+            TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=[*origins, *app.settings.allowed_origins])
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -42,18 +43,15 @@ class Gate:
             return refusal
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         secret = secret.strip() if scheme.lower() == "bearer" else ""
-        if request.scope["path"] == "/healthz" or (
-            request.scope["path"] == "/metrics" and self._scrapes(secret)
-        ):
+        if request.scope["path"] == "/healthz" or (request.scope["path"] == "/metrics" and self._scrapes(secret)):
             return None
         try:
             authenticate = self._app.directory.authenticate
             caller = secret and await anyio.to_thread.run_sync(authenticate, secret, limiter=self._threads)
         except Failure as failure:  # Never 401, which would make a host throw away a good token.
-            return failed(failure)
+            return failed(request, failure)
         if not caller:
-            failure = Failure(Code.FORBIDDEN, "The bearer token is missing, wrong, expired or revoked.")
-            return Response(error_body(failure), 401, {"WWW-Authenticate": "Bearer"}, "application/json")
+            return failed(request, Failure(Code.FORBIDDEN, "The token is missing, wrong, expired or revoked."), 401)
         request.scope[_CALLER] = caller
         return None
 
@@ -70,6 +68,10 @@ def is_member(request: Request) -> bool:
     return _CALLER in request.scope
 
 
-def failed(failure: Failure) -> Response:
-    retry = {"Retry-After": "2"} if failure.code is Code.UNAVAILABLE else None
-    return Response(error_body(failure), _STATUSES.get(failure.code, 400), retry, "application/json")
+def failed(request: Request, failure: Failure, status: int | None = None) -> Response:
+    body = json.loads(error_body(failure))
+    if request.scope["path"] == "/mcp":  # MCP clients pass on a JSON-RPC error, but not an HTTP status.
+        error = {"code": _SERVER_ERROR, "message": failure.message, "data": body["error"]}
+        body = {"jsonrpc": "2.0", "id": None, "error": error}
+    status = status or _STATUSES.get(failure.code, 400)
+    return JSONResponse(body, status, _HEADERS.get(status))

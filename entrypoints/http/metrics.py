@@ -39,19 +39,13 @@ class _Gauges:
         self.registry = CollectorRegistry()
         recent = f"over the project's latest {_RECENT_JOBS} jobs"
         self.alive = self._gauge("worker_alive", "1 if a worker holds the supervisor lock.")
-        self.heartbeat = self._gauge(
-            "worker_last_heartbeat_timestamp_seconds", "When a worker last reported."
-        )
+        self.heartbeat = self._gauge("worker_last_heartbeat_timestamp_seconds", "When a worker last reported.")
         self.paused = self._gauge("admission_paused", "1 while new jobs are refused.")
         self.up = self._gauge("project_up", "1 if the project's database answers.", "project")
-        self.blocked = self._gauge(
-            "blocked_cleanups", "1 if a clean-up holds up the project's jobs.", "project"
-        )
+        self.blocked = self._gauge("blocked_cleanups", "1 if a clean-up holds up the project's jobs.", "project")
         self.jobs = self._gauge("jobs", "Jobs by status.", "project", "status")
         self.oldest = self._gauge("oldest_queued_age_seconds", "0 when no job is queued.", "project")
-        self.wait = self._gauge(
-            "job_wait_seconds", f"From submission to start, {recent}.", "project", "quantile"
-        )
+        self.wait = self._gauge("job_wait_seconds", f"From submission to start, {recent}.", "project", "quantile")
         self.run = self._gauge("job_run_seconds", f"From start to end, {recent}.", "project", "quantile")
 
     def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
@@ -68,9 +62,7 @@ def _measure(app: App, project: Project, gauges: _Gauges) -> None:
     for status, count in counts.items():
         gauges.jobs.labels(name, status).set(count)
     gauges.oldest.labels(name).set((now - queued[-1].created_at).total_seconds() if queued else 0)
-    _spread(
-        gauges.wait, name, ((j.started_at - j.created_at).total_seconds() for j in recent if j.started_at)
-    )
+    _spread(gauges.wait, name, ((j.started_at - j.created_at).total_seconds() for j in recent if j.started_at))
     runs = ((j.finished_at - j.started_at).total_seconds() for j in recent if j.started_at and j.finished_at)
     _spread(gauges.run, name, runs)
 

@@ -1,7 +1,9 @@
 """The routes beside /mcp: for probes, for Prometheus and for the command line."""
 
 from collections.abc import Awaitable, Callable
+from urllib.parse import quote
 
+import attrs
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -9,25 +11,36 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from ...domain.access import Role
+from ...domain.arguments import parse
 from ...domain.errors import Failure
+from ...domain.writes import describe
+from ..exports import export
 from ..mcp.front import Front
 from . import metrics
 from .gate import caller_of, failed, is_member
 from .upload import receive
 
 
+@attrs.frozen
+class _Download:
+    kind: str
+    name: str
+    format: str | None = None
+
+
+@attrs.frozen
+class _Approval:
+    digest: str
+
+
 def routes(front: Front) -> list[Route]:
     app = front.app
 
     def health(request: Request) -> Response:
-        return JSONResponse(
-            {"status": "ok", "worker": app.stores.main.supervised(), "paused": app.directory.paused()}
-        )
+        return JSONResponse({"status": "ok", "worker": app.stores.main.supervised(), "paused": app.directory.paused()})
 
     def scrape(request: Request) -> Response:
-        own = (
-            [app.directory.authorise(caller_of(request), Role.VIEWER).project] if is_member(request) else None
-        )
+        own = [app.directory.authorise(caller_of(request), Role.VIEWER).project] if is_member(request) else None
         return Response(metrics.scrape(app, own), media_type=CONTENT_TYPE_LATEST)
 
     def whoami(request: Request) -> Response:
@@ -35,12 +48,33 @@ def routes(front: Front) -> list[Route]:
         role = app.directory.authorise(caller, Role.VIEWER).role
         return JSONResponse({"user": caller.user, "project": caller.project, "role": role})
 
+    def preview(request: Request) -> Response:
+        return JSONResponse({"text": describe(app.writes.pending(caller_of(request), _digest(request)))})
+
+    def approve(request: Request) -> Response:
+        app.writes.approve(caller_of(request), _digest(request))
+        return JSONResponse({"approved": True})
+
+    def download(request: Request) -> Response:
+        asked = parse(_Download, dict(request.query_params))
+        made = export(app, caller_of(request), asked.kind, asked.name, asked.format)
+        return Response(
+            made.content, headers={"Forebay-File-Name": quote(made.name)}, media_type="application/octet-stream"
+        )
+
     return [
+        _route("GET", "/approvals", _threaded(preview)),
+        _route("POST", "/approvals", _threaded(approve)),
+        _route("GET", "/exports", _threaded(download)),
         _route("GET", "/healthz", _threaded(health)),
         _route("GET", "/metrics", _threaded(scrape)),
         _route("GET", "/whoami", _threaded(whoami)),
         _route("PUT", "/files", lambda request: receive(front, request)),
     ]
+
+
+def _digest(request: Request) -> str:
+    return parse(_Approval, dict(request.query_params)).digest
 
 
 def _threaded(answer: Callable[[Request], Response]) -> Callable[[Request], Awaitable[Response]]:
@@ -52,6 +86,6 @@ def _route(method: str, path: str, answer: Callable[[Request], Awaitable[Respons
         try:
             return await answer(request)
         except Failure as failure:
-            return failed(failure)
+            return failed(request, failure)
 
     return Route(path, endpoint, methods=[method])

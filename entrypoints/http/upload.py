@@ -19,9 +19,7 @@ async def receive(front: Front, request: Request) -> Response:
     name, overwrite = asked.get("path", ""), asked.get("overwrite") == "true"
     if not name.isprintable():
         raise Failure(Code.INVALID_ARGUMENT, "A file's name must be printable.")
-    reach = await run_in_threadpool(
-        front.reach, caller_of(request), Role.EDITOR if overwrite else Role.ANALYST
-    )
+    reach = await run_in_threadpool(front.reach, caller_of(request), Role.EDITOR if overwrite else Role.ANALYST)
     target = reach.resolve(name)
     bytes_max = front.app.settings.max_upload_bytes
     for announced in (asked.get("bytes", ""), request.headers.get("content-length", "")):
@@ -34,9 +32,7 @@ async def receive(front: Front, request: Request) -> Response:
         if asked.get("dry_run") != "true":
             await _store(request, target, overwrite, bytes_max)
     except FileExistsError:
-        raise Failure(
-            Code.INVALID_ARGUMENT, f"{name} exists. Choose another name, or pass --overwrite."
-        ) from None
+        raise Failure(Code.INVALID_ARGUMENT, f"{name} exists. Choose another name, or pass --overwrite.") from None
     except OSError as error:
         raise Failure(Code.INVALID_ARGUMENT, f"{name:.300} cannot be written: {error.strerror}.") from None
     except ClientDisconnect:
@@ -60,6 +56,4 @@ async def _store(request: Request, target: Path, overwrite: bool, bytes_max: int
 
 def _check_size(size: int, bytes_max: int) -> None:
     if size > bytes_max:
-        raise Failure(
-            Code.TOO_LARGE, f"An upload has at most {bytes_max:,} bytes (the setting MAX_UPLOAD_BYTES)."
-        )
+        raise Failure(Code.TOO_LARGE, f"An upload has at most {bytes_max:,} bytes (the setting MAX_UPLOAD_BYTES).")

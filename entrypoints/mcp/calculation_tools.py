@@ -1,7 +1,9 @@
-"""A tool for each calculation: one that queues a job, or one that answers within the call."""
+"""A tool for each calculation: one that queues a job, one that answers within the call, or one that writes."""
 
 import logging
-from functools import partial
+from collections.abc import Generator
+from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import attrs
@@ -10,99 +12,157 @@ from ...adapters.files.snapshot import Snapshot
 from ...domain.access import Role
 from ...domain.arguments import argument
 from ...domain.errors import Code, Failure
+from ...domain.investigations.investigation import investigation_of
+from ...domain.jobs import paging
 from ...domain.jobs.job import Request
+from ...domain.jobs.result import Result
 from ...domain.services.jobs import Receipt, Submission
+from ...domain.writes import draft_of
 from ...ports.calculation import Calculation
 from .front import Front
 from .job_tools import Part
-from .tool import Call, Reply, Tool, in_thread
+from .tool import Call, Reply, Tool, in_thread, operation_id
 
+_PICTURES_MAX = 3
 _log = logging.getLogger(__name__)
 
 
-@attrs.frozen(kw_only=True)
-class Queueing:
-    request_id: str | None = argument(
-        "Any unique text of up to 200 characters. A repeat with the same one returns the same job.",
-        default=None,
-    )
+@attrs.frozen(kw_only=True, slots=False)
+class InRun:
+    run_id: str | None = argument("The investigation run that this is for, if any.", default=None)
 
 
-def calculation_tool(front: Front, calculation: Calculation) -> Tool:
-    common = partial(
-        Tool, name=calculation.name, toolset=calculation.toolset, arguments=calculation.arguments
-    )
-    if not calculation.queued:
+@attrs.frozen(kw_only=True, slots=False)
+class Answering(InRun, Part):
+    pass
 
-        async def answer(arguments: Any, call: Call) -> Reply:
-            return await call.blocking(_answer, front, calculation, arguments, call, call.left_s)
 
-        return common(
-            description=calculation.description, options=Part, answer=answer, read_only=True, slow=True
+@attrs.frozen(kw_only=True, slots=False)
+class Queueing(InRun):
+    request_id: str | None = argument("Any unique text. A repeat with the same one gets the same job.", default=None)
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class Writing(Queueing):
+    dry_run: bool = argument("True (the default) only previews.", default=True)
+    preview_digest: str | None = argument("From the preview. Needed, with request_id, to write.", default=None)
+
+
+@attrs.frozen
+class CalculationTool:
+    front: Front
+    calculation: Calculation
+
+    def tool(self) -> Tool:
+        calculation = self.calculation
+        if calculation.writes:
+            options, answer = Writing, self._write
+            usage = (
+                " First preview, and show the user. Then repeat with dry_run=false, the preview_digest and a "
+                "request_id: once a person has approved, that queues the write. You cannot approve it."
+            )
+        elif calculation.queued:
+            options, answer = Queueing, self._submit
+            usage = " Queued: returns a receipt. Wait with get_calculation_job, then read with get_calculation_result."
+        else:
+            options, answer, usage = Answering, self._answer, ""
+        return Tool(
+            name=calculation.name,
+            description=calculation.description + usage,
+            toolset=calculation.toolset,
+            arguments=calculation.arguments,
+            options=options,
+            answer=in_thread(answer),
+            read_only=not calculation.queued,
+            queued=calculation.queued,
+            slow=calculation.writes or not calculation.queued,
         )
-    return common(
-        description=f"{calculation.description} Queued: returns a receipt, not a result. Wait with "
-        "get_calculation_job, then read with get_calculation_result.",
-        options=Queueing,
-        answer=in_thread(partial(_submit, front, calculation)),
-        queued=True,
-    )
 
+    def _submit(self, arguments: Any, call: Call, write_digest: str | None = None) -> Reply:
+        front, run_id = self.front, call.options.run_id
+        operation = operation_id(call.options.request_id, call)
+        with self._snapshot(call, Role.EDITOR if write_digest else Role.ANALYST) as snapshot:
+            request = attrs.evolve(
+                snapshot.request(self.calculation, arguments),
+                investigation_id=None if run_id is None else investigation_of(run_id),
+                write_digest=write_digest,
+            )
+            try:
+                request = attrs.evolve(request, inputs=snapshot.take(self.calculation, arguments))
+            except Failure:
+                if receipt := front.app.jobs.repeat_of(call.caller, operation, request):
+                    return self._receipt(receipt)
+                raise
+            limits = front.settings().limits(self.calculation)
+            front.want_worker()
+            submission = Submission(request=request, limits=limits, operation_id=operation, run_id=run_id)
+            return self._receipt(front.app.jobs.submit(call.caller, submission, snapshot.content))
 
-def _submit(front: Front, calculation: Calculation, arguments: Any, call: Call) -> Reply:
-    with Snapshot(front.reach(call.caller, Role.ANALYST)) as snapshot:
-        return submit(front, calculation, arguments, call, snapshot, snapshot.request(calculation, arguments))
+    def _receipt(self, receipt: Receipt) -> Reply:
+        job = receipt.job
+        fields = {"job_id": job.id, "project": job.project, "user": job.caller.user, "repeated": receipt.repeated}
+        _log.info("job submitted", extra={"fields": fields})
+        data = self.front.attend(job) | {"poll_after_ms": 500, "repeated": receipt.repeated}
+        data["next"] = "Not a result yet. Call get_calculation_job with wait_seconds=50, then get_calculation_result."
+        if receipt.twin:
+            data["same_as_open_job"] = receipt.twin.id
+            data["next"] += " Another open job has the same arguments: cancel one if you did not mean to run both."
+        return Reply("task", data)
 
+    def _answer(self, arguments: Any, call: Call) -> Reply:
+        asked: Answering = call.options
+        with self._calculated(arguments, call, Role.VIEWER) as (request, result):
+            excerpt = result.excerpt(asked.data_path, asked.offset, asked.limit)
+            if asked.run_id is not None:
+                evidence_id = self.front.app.investigations.witness(call.caller, asked.run_id, request, result)
+                if asked.data_path in ("", "/"):
+                    excerpt.data["evidence_id"] = evidence_id
+            if asked.data_path in ("", "/") and not asked.offset:
+                pictures = tuple(image for _, image in islice(result.images(), _PICTURES_MAX))
+                excerpt = attrs.evolve(excerpt, images=pictures)
+            return Reply.of(excerpt)
 
-def submit(
-    front: Front, calculation: Calculation, arguments: Any, call: Call, snapshot: Snapshot, request: Request
-) -> Reply:
-    operation_id = call.options.request_id or call.origin.call_id
-    if operation_id and (len(operation_id) > 200 or not operation_id.isprintable()):
-        raise Failure(
-            Code.INVALID_ARGUMENT, "A request_id or call id has at most 200 characters, all printable."
+    def _write(self, arguments: Any, call: Call) -> Reply:
+        asked: Writing = call.options
+        if not asked.dry_run:
+            if not (asked.preview_digest and asked.request_id):
+                raise Failure(
+                    Code.INVALID_ARGUMENT, "dry_run=false needs the preview's preview_digest and a request_id."
+                )
+            return self._submit(arguments, call, asked.preview_digest)
+        with self._calculated(arguments, call, Role.ANALYST) as (request, result):
+            preview = self.front.app.writes.preview(call.caller, request, draft_of(result))
+            warnings = result.overview()["warnings"]
+        draft = preview.draft
+        fits = paging.cost(draft.content) + paging.cost(warnings) < paging.DATA_COST_MAX * 3 // 4
+        return Reply(
+            "preview",
+            {
+                "preview_digest": preview.key,
+                "kind": draft.kind,
+                "name": draft.name,
+                "content": draft.content
+                if fits
+                else f"Too long for a reply: `forebay approve {preview.key}` shows it.",
+                "files": draft.files,
+                "inputs": request.inputs,
+                "warnings": warnings,
+                "approved": preview.approved_by is not None,
+                "next": "Nothing is written yet. To write, repeat with dry_run=false, preview_digest and a request_id.",
+            },
         )
-    try:
-        inputs = snapshot.take(calculation, arguments)
-    except Failure:
-        if receipt := front.app.jobs.repeat_of(call.caller, operation_id, request):
-            return _receipt(front, receipt)
-        raise
-    submission = Submission(
-        request=attrs.evolve(request, inputs=inputs),
-        limits=front.settings().limits(calculation),
-        operation_id=operation_id,
-    )
-    front.want_worker()
-    return _receipt(front, front.app.jobs.submit(call.caller, submission, snapshot.content))
 
+    @contextmanager
+    def _calculated(self, arguments: Any, call: Call, needed: Role) -> Generator[tuple[Request, Result]]:
+        with self._snapshot(call, needed) as snapshot:
+            inputs = snapshot.take(self.calculation, arguments)
+            request = attrs.evolve(snapshot.request(self.calculation, arguments), inputs=inputs)
+            with self.front.app.direct.run(request, snapshot.content, call.left_s) as result:
+                yield request, result
 
-def _receipt(front: Front, receipt: Receipt) -> Reply:
-    job = receipt.job
-    _log.info(
-        "job submitted",
-        extra={"fields": {"job_id": job.id, "user": job.caller.user, "repeated": receipt.repeated}},
-    )
-    data = front.attend(job) | {"poll_after_ms": 500, "repeated": receipt.repeated}
-    data["next"] = (
-        "This is a receipt, not a result. Call get_calculation_job with wait_seconds=50, then get_calculation_result."
-    )
-    if receipt.twin:
-        data["same_as_open_job"] = receipt.twin.id
-        data["next"] += (
-            " Another open job has the same arguments: cancel one if you did not mean to run both."
+    def _snapshot(self, call: Call, needed: Role) -> Snapshot:
+        writes, caller = self.front.app.writes, call.caller
+        return Snapshot(
+            self.front.reach(caller, needed),
+            lambda name: writes.content(caller, writes.saved(caller, "scenario", name).draft.files[0]),
         )
-    return Reply("task", data)
-
-
-def _answer(front: Front, calculation: Calculation, arguments: Any, call: Call, limit_s: float) -> Reply:
-    part: Part = call.options
-    with Snapshot(front.reach(call.caller, Role.VIEWER)) as snapshot:
-        request = attrs.evolve(
-            snapshot.request(calculation, arguments), inputs=snapshot.take(calculation, arguments)
-        )
-        with front.app.direct.run(request, snapshot.content, limit_s) as result:
-            path = "" if part.data_path == "/" else part.data_path
-            excerpt = result.excerpt(path, part.offset, part.limit)
-            images = excerpt.images if path or part.offset else tuple(result.images().values())
-            return Reply("result", excerpt.data, excerpt.page, images)

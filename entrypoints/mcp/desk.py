@@ -1,6 +1,7 @@
 """Takes a call by name: checks its arguments, bounds its wait, and puts the reply into the public form."""
 
 import logging
+import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -30,10 +31,8 @@ class Desk:
             above=0,
             maximum=self.timeout_max_s,
         )
-        self._timeout = attrs.frozen(
-            type(
-                "Timeout", (), {"timeout_seconds": wait, "__annotations__": {"timeout_seconds": float | None}}
-            )
+        self._timeout: Any = attrs.frozen(
+            type("Timeout", (), {"timeout_seconds": wait, "__annotations__": {"timeout_seconds": float | None}})
         )
         self.tools = _offered(list(tools), settings.toolsets)
         # Apart from anyio's default pool, through which the stdio transport itself reads and writes.
@@ -42,9 +41,7 @@ class Desk:
     def input_schema(self, tool: Tool) -> dict[str, Any]:
         parts = [schema(kind) for kind in (tool.arguments, tool.options, self._timeout)]
         return parts[0] | {
-            "properties": {
-                name: described for part in parts for name, described in part["properties"].items()
-            },
+            "properties": {name: described for part in parts for name, described in part["properties"].items()},
             "required": [name for part in parts for name in part["required"]],
         }
 
@@ -52,16 +49,14 @@ class Desk:
         """Raises nothing but `Failure`."""
         tool = self.tools.get(name)
         if tool is None:
-            raise Failure(
-                Code.NOT_FOUND, f"There is no tool {name!r:.80}. The tools are: {', '.join(self.tools)}."
-            )
+            raise Failure(Code.NOT_FOUND, f"There is no tool {name!r:.80}. The tools are: {', '.join(self.tools)}.")
         rest = dict(values)
         timeout, options = (
             parse(kind, {key: rest.pop(key) for key in attrs.fields_dict(kind) if key in rest})
             for kind in (self._timeout, tool.options)
         )
         wait_s = timeout.timeout_seconds or self.timeout_s
-        call = Call(origin, options, anyio.current_time() + wait_s, self._threads[tool.slow])
+        call = Call(origin, options, time.monotonic() + wait_s, self._threads[tool.slow])
         effect = Effect.NOT_APPLIED if tool.read_only else Effect.UNKNOWN
         try:
             with anyio.move_on_after(wait_s + _GRACE_S):
@@ -85,19 +80,14 @@ def body(reply: Reply) -> tuple[dict[str, Any], str]:
             parts["hint"] = f"There is more: call again with offset={reply.page.next_offset}."
     text = orjson.dumps(parts, _plain, orjson.OPT_NON_STR_KEYS).decode()
     values = orjson.loads(text)
-    if (
-        len(text) * 14 > paging.REPLY_CHARACTERS_MAX
-        and paging.cost(values) > paging.REPLY_CHARACTERS_MAX - 400
-    ):
+    if len(text) * 14 > paging.REPLY_CHARACTERS_MAX and paging.cost(values) > paging.REPLY_CHARACTERS_MAX - 400:
         raise Failure(Code.TOO_LARGE, "The reply would be too long. Ask for less of it.", Effect.UNKNOWN)
     return values, text
 
 
 def error_body(failure: Failure) -> str:
     message = paging.shortened(failure.message.encode(errors="backslashreplace").decode())
-    return orjson.dumps(
-        {"error": {"code": failure.code, "message": message, "effect": failure.effect}}
-    ).decode()
+    return orjson.dumps({"error": {"code": failure.code, "message": message, "effect": failure.effect}}).decode()
 
 
 def _plain(value: Any) -> Any:
@@ -119,6 +109,4 @@ def _offered(tools: list[Tool], toolsets: tuple[str, ...] | None) -> dict[str, T
                 Code.INVALID_ARGUMENT,
                 f"[calculations.{tool.name}] cannot use the name {min(taken or [tool.name])}, which is Forebay's own.",
             )
-    return {
-        tool.name: tool for tool in tools if toolsets is None or tool.toolset in (*toolsets, ALWAYS_OFFERED)
-    }
+    return {tool.name: tool for tool in tools if toolsets is None or tool.toolset in (*toolsets, ALWAYS_OFFERED)}

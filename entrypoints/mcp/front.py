@@ -119,9 +119,17 @@ def view(job: Job) -> dict[str, Any]:
         "result_available": job.result_available,
         "error_code": error and error.code,
         "error_message": error and error.message,
+        "effect": job.effect,
         "progress": job.progress and attrs.asdict(job.progress),
         **({"poll_after_ms": 500} if job.open else {}),
+        **({"write": _write(job)} if job.request.write_digest else {}),
+        **({"investigation_id": job.request.investigation_id} if job.request.investigation_id else {}),
     }
+
+
+def _write(job: Job) -> dict[str, Any]:
+    receipt = job.receipt and attrs.asdict(job.receipt) | {"written_at": moment(job.receipt.written_at)}
+    return {"effect": "pending" if job.open else job.effect, "receipt": receipt}
 
 
 def moment(time: datetime | None) -> str | None:

@@ -50,6 +50,7 @@ class LogPart(JobName):
 
 @attrs.frozen(kw_only=True)
 class Listing:
+    run_id: str | None = argument("Only the jobs of this investigation run, inherited ones too.", default=None)
     status: Status | None = argument("Only jobs in this status.", default=None)
     limit: int = argument(
         "Jobs per page (default 20); fewer come if they do not fit.",
@@ -67,16 +68,18 @@ def job_tools(front: Front) -> list[Tool]:
         return Reply("task", await front.wait(call, arguments.job_id, arguments.wait_seconds))
 
     def result(arguments: ResultPart, call: Call) -> Reply:
-        job, found = jobs.result(call.caller, arguments.job_id)
+        job, found, is_evidence = jobs.result(call.caller, arguments.job_id)
         if found is None:
             return Reply("task", front.attend(job))
-        if arguments.data_path in ("", "/"):
-            return Reply("result", {"job_id": job.id, **found.overview()})
-        excerpt = found.excerpt(arguments.data_path, arguments.offset, arguments.limit)
-        return Reply("result", excerpt.data, excerpt.page, excerpt.images)
+        if arguments.data_path not in ("", "/"):
+            return Reply.of(found.excerpt(arguments.data_path, arguments.offset, arguments.limit))
+        notes = {"evidence_id": job.id if is_evidence else None, "receipt": job.receipt}
+        return Reply("result", {"job_id": job.id} | found.overview() | {k: v for k, v in notes.items() if v})
 
     def listing(arguments: Listing, call: Call) -> Reply:
-        found, total = jobs.list(call.caller, arguments.status, min(arguments.limit, 100), arguments.offset)
+        found, total = jobs.list(
+            call.caller, arguments.status, min(arguments.limit, 100), arguments.offset, arguments.run_id
+        )
         if first_open := next((job for job in found if job.open), None):
             front.attend(first_open)
         shown = paging.fitting(map(view, found))
@@ -124,6 +127,7 @@ def job_tools(front: Front) -> list[Tool]:
             toolset=ALWAYS_OFFERED,
             arguments=JobName,
             answer=in_thread(cancel),
+            repeatable=True,
         ),
         Tool(
             name="get_calculation_log",

@@ -1,6 +1,5 @@
 """The desk, spoken as MCP."""
 
-import base64
 import signal
 from collections.abc import Callable
 from typing import Any
@@ -8,20 +7,22 @@ from typing import Any
 import anyio
 import anyio.to_thread
 from mcp import types
-from mcp.server import Server, ServerRequestContext
+from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from ...domain.access import LOCAL, Caller
 from ...domain.errors import Failure
-from .. import images
+from ...domain.writes import ApprovalNeeded
+from ..remote import CALL_ID_KEY, CONTRACT, CONTRACT_KEY, TIMEOUT_KEY
 from ..settings import version
-from .desk import Desk, body, error_body
+from . import approval, tasks
+from .desk import Desk
 from .front import Front
+from .results import Context, refusal, success
 from .tool import Origin, Reply, Tool
 from .toolbox import open_desk
 
-CONTRACT = 1
-_CALL_ID_KEYS = ("io.forebay/call-id", "claudecode/toolUseId", "callId")
+_CALL_ID_KEYS = (CALL_ID_KEY, "claudecode/toolUseId", "callId")  # Ours, Claude Code's and Codex's.
 
 INSTRUCTIONS = """\
 Forebay runs long engineering calculations as durable jobs. Submit, wait, read:
@@ -31,54 +32,46 @@ never a result. If a reply is lost, repeat the call with the same request_id: yo
 3. Call get_calculation_result for the summary, the warnings and the paths; then with a data_path for numbers, \
 or /files/NAME.png for a picture. Tell the user of every warning.
 Report only numbers that you have read from a result. An interrupted job may have had effects and is never run \
-again by itself. An error's "effect" says whether your call changed anything. Water results are in SI units."""
-
-Context = ServerRequestContext[Any, Any]
+again by itself. An error's "effect" says whether your call changed anything. Water results are in SI units.
+For an inquiry that ends in a report, call start_investigation and pass its run_id to each calculation. \
+Saving a scenario or a placement needs a person's approval, which you cannot give."""
 
 
 def build(front: Front, desk: Desk, who: Callable[[Context], Caller]) -> Server[Any]:
-    drawing = anyio.CapacityLimiter(2)
+    threads = anyio.CapacityLimiter(2)
 
     async def list_tools(ctx: Context, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_described(desk, tool) for tool in desk.tools.values()])
 
-    async def call_tool(ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call(ctx: Context, name: str, arguments: dict[str, Any]) -> Reply:
+        return await desk.call(name, arguments, _origin(ctx, who(ctx)))
+
+    async def call_tool(ctx: Context, params: types.CallToolRequestParams) -> Any:
         try:
-            reply = await desk.call(params.name, params.arguments or {}, _origin(ctx, who(ctx)))
-            return (
-                await anyio.to_thread.run_sync(success, reply, limiter=drawing)
-                if reply.images
-                else success(reply)
-            )
+            try:
+                reply = await call(ctx, params.name, params.arguments or {})
+            except ApprovalNeeded as needed:
+                if question := await approval.ask(ctx, params, needed):
+                    return question
+                await anyio.to_thread.run_sync(front.app.writes.approve, who(ctx), needed.digest, limiter=threads)
+                reply = await call(ctx, params.name, params.arguments or {})
+            if desk.tools[params.name].queued and reply.semantics == "task" and tasks.declared(ctx):
+                return tasks.created(reply.data)
+            return await anyio.to_thread.run_sync(success, reply, limiter=threads) if reply.images else success(reply)
         except Failure as failure:
             return refusal(failure)
 
-    def input_schema(name: str) -> dict[str, Any]:
-        return {
-            "type": "object"
-        }  # No argument is mirrored in a header, so the SDK need not list all tools to check.
-
-    return Server(
+    server: Server[Any] = Server(
         "forebay",
         version=version(),
         instructions=INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
-        get_tool_input_schema=input_schema,
+        # No argument is mirrored in a header, so the SDK need not list every tool to check a call's headers.
+        get_tool_input_schema=lambda _: {"type": "object"},
     )
-
-
-def success(reply: Reply) -> types.CallToolResult:
-    values, text = body(reply)
-    pictures = [
-        types.ImageContent(data=base64.b64encode(image.data).decode(), mime_type=image.mime_type)
-        for image in map(images.drawn, reply.images)
-    ]
-    return types.CallToolResult(content=[types.TextContent(text=text), *pictures], structured_content=values)
-
-
-def refusal(failure: Failure) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=error_body(failure))], is_error=True)
+    tasks.offer(server, call)
+    return server
 
 
 def serve_stdio(front: Front) -> None:
@@ -95,9 +88,7 @@ def serve_stdio(front: Front) -> None:
 
 def _origin(ctx: Context, caller: Caller) -> Origin:
     meta: dict[str, Any] = dict(ctx.meta or {})
-    call_id = next(
-        (meta[key] for key in _CALL_ID_KEYS if type(meta.get(key)) in (str, int) and meta[key] != ""), None
-    )
+    call_id = next((meta[key] for key in _CALL_ID_KEYS if type(meta.get(key)) in (str, int) and meta[key] != ""), None)
 
     async def report(fraction: float, message: str) -> None:
         await ctx.session.report_progress(fraction, 1, message)
@@ -112,8 +103,8 @@ def _described(desk: Desk, tool: Tool) -> types.Tool:
         description=tool.description,
         input_schema=desk.input_schema(tool),
         # No idempotent hint on submissions: a host would replay them, perhaps under a new call id.
-        annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
-        _meta={"io.tjwater/request-timeout": timeout, "io.forebay/contract": CONTRACT},
+        annotations=types.ToolAnnotations(read_only_hint=tool.read_only, idempotent_hint=tool.repeatable),
+        _meta={TIMEOUT_KEY: timeout, CONTRACT_KEY: CONTRACT},
     )
 
 

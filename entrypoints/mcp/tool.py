@@ -1,5 +1,6 @@
 """What a tool is, apart from the protocol. The command line calls the same tools without importing `mcp`."""
 
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, Literal, ParamSpec, TypeVar
@@ -9,8 +10,9 @@ import anyio.to_thread
 import attrs
 
 from ...domain.access import Caller
+from ...domain.errors import Code, Failure
 from ...domain.jobs.paging import Page
-from ...domain.jobs.result import Image
+from ...domain.jobs.result import Excerpt, Image
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,6 +24,10 @@ class Reply:
     data: Any  # JSON values, dates and attrs values.
     page: Page | None = None
     images: tuple[Image, ...] = ()
+
+    @classmethod
+    def of(cls, excerpt: Excerpt) -> "Reply":
+        return cls("result", excerpt.data, excerpt.page, excerpt.images)
 
 
 @attrs.frozen(kw_only=True)
@@ -37,7 +43,7 @@ class Origin:
 class Call:
     origin: Origin
     options: Any  # The tool's parsed `options`.
-    deadline: float  # On anyio's clock: when the caller stops waiting.
+    deadline: float  # On the monotonic clock: when the caller stops waiting.
     _threads: anyio.CapacityLimiter
 
     @property
@@ -46,7 +52,7 @@ class Call:
 
     @property
     def left_s(self) -> float:
-        return max(self.deadline - anyio.current_time(), 0)
+        return max(self.deadline - time.monotonic(), 0)
 
     async def blocking(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run in a thread. If the caller gives up, the function still runs to its end."""
@@ -68,8 +74,16 @@ class Tool:
     options: type = Nothing  # Further arguments, which say how to call rather than what to calculate.
     answer: Callable[[Any, Call], Awaitable[Reply]]  # Raises `Failure`.
     read_only: bool = False
+    repeatable: bool = False  # The same call with the same call id changes nothing more.
     queued: bool = False  # Answers with a job's receipt.
     slow: bool = False  # Keeps a thread for seconds, so it must not take those of the quick tools.
+
+
+def operation_id(request_id: str | None, call: Call) -> str | None:
+    given = request_id or call.origin.call_id
+    if given and (len(given) > 200 or not given.isprintable()):
+        raise Failure(Code.INVALID_ARGUMENT, "A request_id or call id has at most 200 characters, all printable.")
+    return given
 
 
 def in_thread(answer: Callable[[Any, Call], Reply]) -> Callable[[Any, Call], Awaitable[Reply]]:

@@ -1,0 +1,71 @@
+"""What is kept for good of a result that an investigation has read. These values are stored."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, ClassVar
+
+import attrs
+
+from ..jobs import paging
+from ..jobs.job import Input, Request
+from ..jobs.result import Result
+from ..jobs.unpacking import is_list, may_fit, whole, window
+
+PICTURES_MAX = 8
+_EXTRACTS_MAX = 20
+_EXTRACT_COST_MAX = 12_000
+_EXTRACT_ITEMS_MAX = 50
+
+
+@attrs.frozen
+class KeptPicture:
+    file: Input
+    mime_type: str
+    drawn: bool
+
+
+@attrs.frozen(kw_only=True)
+class Evidence:
+    KIND: ClassVar[str] = "evidence"
+    id: str  # Its job's, so that a result can be archived only once.
+    investigation_id: str
+    run_id: str
+    request: Request
+    archived_at: datetime
+    engine: str | None
+    summary: Any
+    warnings: Any
+    extracts: Mapping[str, Any]
+    lengths: Mapping[str, int]  # Of the lists of which only the start is among the extracts.
+    pictures: tuple[KeptPicture, ...]
+
+    @property
+    def scope(self) -> str:
+        return self.investigation_id
+
+    @property
+    def key(self) -> str:
+        return self.id
+
+
+def gist(result: Result) -> dict[str, Any]:
+    """The fields of `Evidence` that come from the result: its short values, and the start of its lists."""
+    extracts: dict[str, Any] = {}
+    lengths: dict[str, int] = {}
+    for key, value in result.entries(_EXTRACTS_MAX):
+        if key in ("summary", "warnings", "engine"):
+            continue
+        if is_list(value) and all(map(may_fit, first := list(window(value, 0, _EXTRACT_ITEMS_MAX)))):
+            extracts[key] = paging.fitting(map(whole, first), _EXTRACT_COST_MAX)
+            if len(extracts[key]) < len(value):
+                lengths[key] = len(value)
+        elif may_fit(value) and paging.cost(whole(value)) <= _EXTRACT_COST_MAX:
+            extracts[key] = whole(value)
+    engine = result.get("engine")
+    return {
+        "engine": None if engine is None else str(whole(engine)),
+        "summary": whole(result.get("summary", {})),
+        "warnings": whole(result.get("warnings", [])),
+        "extracts": extracts,
+        "lengths": lengths,
+    }

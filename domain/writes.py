@@ -1,0 +1,179 @@
+"""Writes to project data: previewed, approved by a person, then made once, together with their receipt.
+
+A calculation that writes returns `"write": {"kind", "name", "content"}`. The files that it keeps are saved too.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from typing import Any, ClassVar
+
+import attrs
+
+from .errors import Code, Failure
+from .jobs.admission import digest, fingerprint
+from .jobs.job import Input, Job, Request, WriteReceipt
+from .jobs.result import Result
+from .jobs.unpacking import whole
+
+PREVIEW_LIFETIME = timedelta(hours=24)
+_QUESTION_CHARACTERS_MAX = 6000
+
+
+@attrs.frozen
+class Draft:
+    """Exactly what would be written."""
+
+    kind: str
+    name: str
+    content: Mapping[str, Any]
+    files: tuple[Input, ...]  # Each with its name for a path.
+
+
+@attrs.frozen(kw_only=True)
+class Preview:
+    KIND: ClassVar[str] = "preview"
+    project: str
+    user: str
+    request: Request
+    draft: Draft
+    made_at: datetime
+    approved_by: str | None = None
+
+    @property
+    def scope(self) -> str:
+        return self.project
+
+    @property
+    def key(self) -> str:
+        return digest_of(self.project, self.request, self.draft)
+
+    def expired(self, now: datetime) -> bool:
+        return now >= self.made_at + PREVIEW_LIFETIME
+
+
+@attrs.frozen
+class Saved:
+    """Project data. It is never changed or removed, so what a report cites stays what it was."""
+
+    KIND: ClassVar[str] = "saved"
+    project: str
+    draft: Draft
+    receipt: WriteReceipt
+
+    @property
+    def scope(self) -> str:
+        return self.project
+
+    @property
+    def key(self) -> str:
+        return key_of(self.draft.kind, self.draft.name)
+
+
+class ApprovalNeeded(Failure):
+    """Carries what a host needs to put the question to the person."""
+
+    def __init__(self, preview: Preview) -> None:
+        super().__init__(
+            Code.APPROVAL_REQUIRED,
+            f"A person must approve this write. Ask the user to run `forebay approve {preview.key}` in a terminal "
+            "of their own (with --url for a team server), then repeat this call. You cannot approve it yourself.",
+        )
+        self.digest = preview.key
+        shown = describe(preview)
+        cut = len(shown) > _QUESTION_CHARACTERS_MAX
+        self.question = shown[:_QUESTION_CHARACTERS_MAX] + (
+            f"\n… There is more. To see all of it, decline, and run `forebay approve {preview.key}`." if cut else ""
+        )
+
+
+def check_name(name: str) -> None:
+    """A name becomes part of file names."""
+    if not re.fullmatch(r"\w([\w .-]{0,58}\w)?", name):
+        raise ValueError("a name has up to 60 letters, digits, underscores, and between them spaces, dots and dashes")
+
+
+def key_of(kind: str, name: str) -> str:
+    return f"{kind}/{name}"
+
+
+def hashed(name: str, content: Iterable[bytes]) -> Input:
+    sha256, size = hashlib.sha256(), 0
+    for data in content:
+        sha256.update(data)
+        size += len(data)
+    return Input(name, sha256.hexdigest(), size, kept=True)
+
+
+def draft_of(result: Result) -> Draft:
+    write = whole(result.get("write"))
+    files = tuple(hashed(name, result.file(name)) for name in sorted(result.files()))
+    return Draft(write["kind"], write["name"], write["content"], files)
+
+
+def digest_of(project: str, request: Request, draft: Draft) -> str:
+    return digest([project, _substance(request), attrs.asdict(draft)])
+
+
+def describe(preview: Preview) -> str:
+    """For the person who decides. The caller's text is quoted as JSON, so it cannot pose as ours or move a cursor."""
+    draft = preview.draft
+    lines = [f"{preview.user} asks to save the {draft.kind} {_quoted(draft.name)} in project {preview.project}."]
+    lines += [f"Reads {_quoted(file.path)}, SHA-256 {file.sha256[:16]}…" for file in preview.request.inputs]
+    lines += [f"Writes {file.path}, {file.size:,} bytes, SHA-256 {file.sha256[:16]}…" for file in draft.files]
+    for key, value in draft.content.items():
+        items = [f"  {_quoted(item)}" for item in value] if isinstance(value, list) else None
+        lines += [f"{key}: {_quoted(value)}"] if items is None else [f"{key}:", *items]
+    return "\n".join(lines)
+
+
+def live(preview: Preview | None, now: datetime) -> Preview:
+    if preview is None or preview.expired(now):
+        raise Failure(
+            Code.PREVIEW_CHANGED,
+            "No preview of the last 24 hours has that digest. Preview again with dry_run=true, and use its digest.",
+        )
+    return preview
+
+
+def approver(preview: Preview, request: Request) -> str:
+    """Who has approved exactly this request."""
+    if _substance(preview.request) != _substance(request):
+        raise Failure(
+            Code.PREVIEW_CHANGED,
+            "The arguments or the input files are not those of the preview. Preview again with dry_run=true.",
+        )
+    if preview.approved_by is None:
+        raise ApprovalNeeded(preview)
+    return preview.approved_by
+
+
+def check_free(existing: Saved | None, write_digest: str | None, code: Code) -> None:
+    """A name is free for a write if nothing has it, or if this very write has."""
+    if existing and existing.receipt.digest != write_digest:
+        draft = existing.draft
+        raise Failure(code, f"Another {draft.kind} is already saved as {draft.name!r}. Choose another name.")
+
+
+def saved_by(job: Job, draft: Draft, existing: Saved | None, now: datetime) -> Saved:
+    """What is saved once the job has succeeded. For a repeated write, that is what the first one saved."""
+    write_digest = digest_of(job.project, job.request, draft)
+    if write_digest != job.request.write_digest or job.approved_by is None:
+        raise Failure(
+            Code.PREVIEW_CHANGED,
+            "The job computed something other than what was approved, so nothing was written. Preview again.",
+        )
+    check_free(existing, write_digest, Code.PREVIEW_CHANGED)
+    receipt = WriteReceipt(draft.kind, draft.name, write_digest, job.id, job.caller.user, job.approved_by, now)
+    return existing or Saved(job.project, draft, receipt)
+
+
+def _substance(request: Request) -> str:
+    return fingerprint(attrs.evolve(request, investigation_id=None, write_digest=None))
+
+
+def _quoted(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if text.isprintable() else json.dumps(value)

@@ -1,0 +1,41 @@
+"""Puts a write to the person, where the host has elicitation. The answer comes from the host, never the model."""
+
+from mcp import MCPError, types
+
+from ...domain.errors import Code, Failure
+from ...domain.writes import ApprovalNeeded
+from .results import Context, modern
+
+_FORM = {
+    "type": "object",
+    "properties": {"approve": {"type": "boolean", "title": "Approve this write", "default": False}},
+    "required": ["approve"],
+}
+
+
+async def ask(
+    ctx: Context, params: types.CallToolRequestParams, needed: ApprovalNeeded
+) -> types.InputRequiredResult | None:
+    """None once the person has approved; else the question, which the host answers by repeating the call."""
+    capabilities = ctx.session.client_capabilities
+    modes = capabilities.elicitation if capabilities else None
+    if modes is None or (modes.form is None and modes.url is not None):
+        raise needed
+    if modern(ctx):
+        key = f"approve-{needed.digest}"  # So that an answer counts for the very preview that was shown.
+        answer = (params.input_responses or {}).get(key)
+        if answer is None:
+            question = types.ElicitRequestFormParams(message=needed.question, requested_schema=_FORM)
+            return types.InputRequiredResult(input_requests={key: types.ElicitRequest(params=question)})
+    else:
+        try:
+            answer = await ctx.session.elicit_form(needed.question, _FORM, ctx.request_id)
+        except MCPError:
+            raise needed from None
+    if (
+        isinstance(answer, types.ElicitResult)
+        and answer.action == "accept"
+        and (answer.content or {}).get("approve") is True
+    ):
+        return None
+    raise Failure(Code.APPROVAL_REQUIRED, "The person did not approve this write, so nothing was written.")
