@@ -146,6 +146,8 @@ def _noted(job: Job, event: Event, now: datetime) -> Job:
                 job = attrs.evolve(job, started_at=max(job.created_at, now - timedelta(seconds=event.ran_s)))
             return attrs.evolve(job, progress=event.progress, log_bytes=event.log_bytes)
         case Ending():
+            if job.started_at is None and isinstance(event, WorkerLost) and event.problem is None:
+                job = attrs.evolve(job, started_at=job.updated_at)  # Unseen, it may have run at any time since.
             return attrs.evolve(
                 job, problem=_problem(job, event), cleanup_fault=event.cleanup_fault, receipt=event.receipt
             )
