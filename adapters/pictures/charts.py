@@ -26,6 +26,8 @@ def draw_chart(figure: Figure, chart: Chart) -> None:
         _draw_panel(axes, panel, unit)
         for event in chart.events:
             axes.axvline(event.at / unit, color=INK, linewidth=0.9, linestyle=":")
+    bottom_y, top_y = column[0].get_ylim()  # Room above the curves for the events' labels.
+    column[0].set_ylim(top=top_y + 0.1 * min(len(chart.events), 4) * (top_y - bottom_y))
     low, high = column[0].get_xlim()
     for row, event in enumerate(chart.events[:12]):
         late = event.at / unit > low + 0.8 * (high - low)

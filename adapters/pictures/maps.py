@@ -42,7 +42,7 @@ class _Shapes:
 
 
 def draw_map(figure: Figure, picture: Map) -> None:
-    layers = [_shapes(layer) for layer in picture.layers]
+    layers = [_shapes(layer, picture.focus) for layer in picture.layers]
     corners = np.concatenate([np.empty((0, 2)), *(shapes.corners for shapes in layers)])
     corners = corners[np.isfinite(corners).all(axis=1)]
     if not len(corners):
@@ -74,16 +74,19 @@ def draw_map(figure: Figure, picture: Map) -> None:
     add_legend(figure, entries, loc="outside lower center", ncols=len(labels) if fits else columns)
 
 
-def _shapes(layer: Layer) -> _Shapes:
+def _shapes(layer: Layer, focus: Any) -> _Shapes:
     try:
         lines: Any = numbers(layer.lines)
     except ValueError:  # Lines of several lengths.
         lines = [numbers(line).reshape(-1, 2) for line in layer.lines]
-    values, scale = numbers(layer.values), None
+    points, values, scale = numbers(layer.points).reshape(-1, 2), numbers(layer.values), None
     if np.isfinite(values).any():
         colours = colormaps.get(layer.colour, colormaps["viridis"]).with_extremes(bad="#b4bcc4")
-        scale = ScalarMappable(Normalize(*_range(values[np.isfinite(values)])), colours)
-    return _Shapes(layer, numbers(layer.points).reshape(-1, 2), lines, values, scale)
+        limits = [*_range(values[np.isfinite(values)])]
+        if len(focus) and len(points):  # Far values in a close-up are what it is there to show.
+            limits += values[((points >= focus[:2]) & (points <= focus[2:])).all(axis=1)].tolist()
+        scale = ScalarMappable(Normalize(np.nanmin(limits), np.nanmax(limits)), colours)
+    return _Shapes(layer, points, lines, values, scale)
 
 
 def _range(values: Any) -> tuple[float, float]:

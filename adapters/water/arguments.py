@@ -1,7 +1,5 @@
 """The arguments of the water tools. Servers import this at start, so it imports nothing heavy."""
 
-# `argument` makes an attrs field, not a shared default.
-
 from pathlib import Path
 from typing import Any, Literal
 

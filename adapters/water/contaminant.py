@@ -94,7 +94,7 @@ def run_contaminant_simulation(arguments: Contaminant, context: Context) -> Resu
     if (left := int((spread.concentrations[-1] > arguments.threshold_mg_per_l).sum())) > 0:
         warnings.append(f"The run ends with {left} of the nodes still above the threshold, so exposure would go on.")
     context.picture("arrival_map.png", _map(run, spread, arguments, reached))
-    context.picture("time_series.png", _chart(run, spread, arguments, consumers or reached or [spread.source]))
+    context.picture("time_series.png", _chart(run, spread, arguments, consumers or reached))
     decay = f"decays at {arguments.decay_per_day:g} a day" if arguments.decay_per_day else "does not decay"
     return {
         "summary": {
@@ -152,12 +152,14 @@ def _map(run: Run, spread: _Spread, arguments: Contaminant, reached: list[int]) 
 
 
 def _chart(run: Run, spread: _Spread, arguments: Contaminant, nodes: list[int]) -> Chart:
-    """Nodes from the first reached to the last."""
-    shown = dict.fromkeys(nodes[round(share * (len(nodes) - 1))] for share in (0, 0.1, 0.3, 0.6, 0.9))
+    """The source, and the worst hit node in each fifth of those reached, from first to last."""
+    others = np.array([node for node in nodes if node != spread.source], dtype=np.intp)
+    shown = [ranked(-spread.peaks, part, 1)[0] for part in np.array_split(others, 5) if len(part)]
     times, ids = run.times_s, run.network.node_ids
     above = (spread.concentrations > arguments.threshold_mg_per_l).sum(axis=1)
     panels = [
-        Panel("Concentration (mg/L)", [maps.curve(ids[n], times, spread.concentrations[:, n]) for n in shown]),
+        Panel("At the source (mg/L)", [maps.curve(arguments.node, times, spread.concentrations[:, spread.source])]),
+        Panel("Downstream (mg/L)", [maps.curve(ids[n], times, spread.concentrations[:, n]) for n in shown]),
         Panel("Nodes", [maps.curve("Above the threshold", times, above)]),
         Panel("Volume (m³)", [maps.curve("Contaminated and consumed", times, np.array(spread.totals_l) / 1000)]),
     ]

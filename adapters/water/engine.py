@@ -313,12 +313,6 @@ class Engine:
 
         return restore
 
-    def remove_check_valve(self, pipe: int) -> None:
-        """Make a check-valve pipe a plain one, which can be closed. Ends any run."""
-        self._stop_solving()
-        self._call("setlinktype", byref(c_int(int(pipe) + 1)), LinkKind.PIPE, 0)
-        self.network = self._read_network()
-
     def split_pipe(self, pipe: int, fraction: float = 0.5, name: str = "") -> tuple[int, int]:
         """Put a junction into a pipe, and return it with the new pipe that leads on from it. Ends any run.
 

@@ -7,6 +7,8 @@ from ...domain.errors import Code, Failure
 
 
 def unknown_id(kind: str, name: str, known: Iterable[str], other_kind: str = "") -> Failure:
+    if not name.strip():
+        return Failure(Code.INVALID_ARGUMENT, f"The {kind}'s id is empty. describe_network lists the ids.")
     spellings = {item.casefold(): item for item in known}
     wanted = name.strip().casefold()[:80]
     near = [item for item in spellings if item.endswith(wanted) and not item[: -len(wanted)][-1:].isdigit()]

@@ -13,6 +13,7 @@ _FACTORS_PER_LINE = 8
 
 _HEADER = re.compile(r'\n[ \t]*"? *(\[[^\]\s;]*\]?)[^\n]*')
 _TOKEN = re.compile(r'"[^"]*"?|[^ \t]+')
+_PLAIN_WORD = re.compile(r"[^ \t]+")
 _NAMES_A_FILE = re.compile(r'^[ \t"]*(?:HYDR|MAP|VERI|FILE).*', re.IGNORECASE | re.MULTILINE)
 _NOT_A_NUMBER = re.compile(r"\n([^;\n]*[^\s;][ \t]++([-+]?(?:nan|inf))(?![^\s;]).*)", re.IGNORECASE)
 _DISABLED = re.compile(r"^[^;\n]*[ \t]DISABLED[ \t]*(?:;.*)?$", re.IGNORECASE | re.MULTILINE)
@@ -35,10 +36,11 @@ def read(path: Path) -> str:
 
         text = str(from_bytes(content).best() or "")
     if "\0" in text or "[" not in text:
+        fault = "has no section such as [JUNCTIONS]" if text and "\0" not in text else "holds bytes that are not text"
         raise Failure(
             Code.INVALID_INPUT,
-            f"{path.name} is not an EPANET input file in a known text encoding. In EPANET, choose "
-            "File > Export > Network to get an .inp file, and save it as UTF-8.",
+            f"{path.name} {fault if content else 'is empty'}. In EPANET, choose File > Export > Network to get "
+            "an .inp file, and save it as UTF-8.",
         )
     for odd, plain in (("\r\n", "\n"), ("\r", "\n"), ("\ufeff", ""), ("\xa0", " "), ("\x1a", "")):
         text = text.replace(odd, plain)
@@ -87,6 +89,10 @@ def for_engine(text: str) -> bytes:
             body = "".join(map(_wrapped_pattern, body.split("\n")))
         elif name in _NEEDS and (short := _SHORT_LINE.search(body + "\n")):
             raise bad_line(text, short[1], f"it needs {_NEEDS[name]}")
+        for line in body.split("\n") if '"' in body else ():
+            # EPANET's tokeniser loses count on these, and takes words left over from earlier lines.
+            if any(" " in word or "\t" in word for word in tokens(line)):
+                raise bad_line(text, line, "an id must not hold a space")
         parts += ["\n", name, body]  # Respelled, so that the engine cannot see another section than we did.
     content = "".join(parts).encode() + b"\n"
     lines = content.split(b"\n")
@@ -140,7 +146,7 @@ def _place(lines: list[list[str]], line: str, start: int) -> tuple[int, str]:
 
 
 def quoted(word: str) -> str:
-    return f'"{word}"' if " " in word else word
+    return word if _PLAIN_WORD.fullmatch(word) else f'"{word}"'
 
 
 def _wrapped_pattern(line: str) -> str:

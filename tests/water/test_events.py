@@ -178,12 +178,12 @@ def test_with_the_pump_off_the_town_lives_on_its_tank_and_then_runs_dry(close):
 def test_wntr_agrees_on_a_closure_against_the_controls(close, tmp_path):
     import wntr
 
-    result = close(library("Net3"), links=["10", "175"], duration=86400)
+    result = close(library("Net3"), links=["10", "117"], duration=86400)
     model = wntr_model(library("Net3"), 20)
     for name, control in list(model.controls()):
         if control.actions()[0].target()[0].name == "10":
             model.remove_control(name)
-    model.get_link("175").initial_status = wntr.network.LinkStatus.Closed
+    model.get_link("117").initial_status = wntr.network.LinkStatus.Closed
     assert farthest(result, "head_m", wntr_run(model, tmp_path).node["head"]) < 0.05
     assert imbalance(result) < 1e-3
 

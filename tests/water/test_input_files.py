@@ -64,6 +64,7 @@ def test_a_disabled_control_on_a_junction_stays_disabled(simulate):
         ("[PIPES]\nP9 A C 10", "P9 A C 10", "needs an id, two nodes, a length"),
         ("[VALVES]\nV A C", "V A C", "needs an id, two nodes, a diameter"),
         ("[PIPES]\nP9 A C NaN 100 100", "P9 A C NaN 100 100", "not finite"),
+        ('[JUNCTIONS]\n"Old Mill" 1', "Old Mill 1", "must not hold a space"),
         ("[Hydrants]", "[Hydrants]", "invalid section"),
         ("[JUNCTIONS]\nLonely 1 1", "Lonely", "unconnected node"),
         ("[JUNCTIONS]\n" + "节" * 11 + " 1", "节" * 11, "error 252"),
@@ -118,6 +119,12 @@ def test_files_that_the_model_names_are_never_touched(tmp_path, lines):
     assert result["summary"]["nodes_reached"] == 3
     assert precious.read_text() == "as it was"
     assert {path.name for path in tmp_path.iterdir()} == {"precious", "network.inp"}
+
+
+@pytest.mark.parametrize("disguise", ['""[OPTIONS]', '"\t[OPTIONS]"'])
+def test_a_pattern_line_cannot_be_turned_into_a_section_header(simulate, disguise):
+    with pytest.raises(Failure, match=r"SAVE in \[PATTERNS\]|must not hold a space"):
+        simulate(chain(extra=f"[PATTERNS]\n{disguise}{' 1' * 7}{' ' * 80}\nHYDRAULICS SAVE precious"))
 
 
 def test_the_engine_prints_nothing(simulate, capfd):
