@@ -84,10 +84,13 @@ class _FolderOrders(_Orders):
 
     def wait(self, timeout_s: float | None, *others: int) -> list[Any] | None:
         super().wait(timeout_s, *others)
-        with suppress(OSError):  # A file server's hiccup is no order.
-            self.over |= (self._place / _RECALL).exists() or not (self._place / _BEGUN).exists()
+        try:
+            (self._place / _BEGUN).stat()
+            self.over |= (self._place / _RECALL).exists()
             return ["stop"] if (self._place / _STOP).exists() else None
-        return None
+        except OSError as error:  # With its folder gone the job is over. A file server's hiccup is no order.
+            self.over |= isinstance(error, FileNotFoundError)
+            return None
 
 
 class _Job:

@@ -14,6 +14,7 @@ import attrs
 _NEEDED = ("PATH", "HOME", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER")
 _COMMAND_TIMEOUT_S = 150  # sbatch itself tries a full queue for two minutes.
 _START_UP_S = 60  # The guard's limit is the one that counts. Slurm's only bounds a guard that hangs.
+_SPAN = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):\d+")  # Days, hours, minutes and seconds.
 _NOT_SENT = "(connect failure)"
 _NO_ANSWER = re.compile(r"contact slurm controller|timed out|zero bytes|communication|connection|standby", re.I)
 
@@ -35,7 +36,7 @@ class Resources:
             "qos": self.qos,
             "cpus-per-task": self.cpus,
             "mem": self.memory_mb and f"{self.memory_mb}M",
-            "time": math.ceil((limit_s + _START_UP_S) / 60),
+            "time": _minutes(limit_s),
         }
         return ["--nodes=1", "--ntasks=1", *(f"--{name}={value}" for name, value in asked.items() if value)]
 
@@ -79,9 +80,19 @@ class Slurm:
             f"--wrap=exec /bin/sh {shlex.quote(str(script))}",
         )
 
-    def rehearse(self, options: Sequence[str]) -> None:
-        """Raises if Slurm would refuse such a job."""
-        self._run("sbatch", *options, "--test-only", "--chdir=/", "--wrap=true")
+    def rehearse(self, resources: Resources, limit_s: float) -> None:
+        """Raises if Slurm would refuse such a job, or keep it waiting for ever because of its time limit."""
+        self._run("sbatch", *resources.options(limit_s), "--test-only", "--chdir=/", "--wrap=true")
+        for line in self._run("sinfo", "--all", "--noheader", "--format=%P|%l").splitlines():
+            name, _, most = line.partition("|")
+            chosen = name.rstrip("*") == resources.partition if resources.partition else name.endswith("*")
+            if chosen and (span := _SPAN.fullmatch(most)):
+                days, hours, minutes = (int(part or 0) for part in span.groups())
+                if _minutes(limit_s) > (days * 24 + hours) * 60 + minutes:
+                    raise SlurmError(
+                        f"the partition {name.rstrip('*')} allows {most}. Choose another, or lower the "
+                        "calculation's max_calculation_timeout_seconds to a minute less than that."
+                    )
 
     def jobs(self, names: Collection[str]) -> dict[str, list[Listed]]:
         """Those that the controller still knows, ended ones too, in one call."""
@@ -118,6 +129,10 @@ class Slurm:
         if done.returncode:
             raise SlurmError(" ".join(done.stderr.split())[-500:] or f"{command[0]} failed")
         return done.stdout
+
+
+def _minutes(limit_s: float) -> int:
+    return math.ceil((limit_s + _START_UP_S) / 60)
 
 
 def _literal(path: Path) -> str:

@@ -53,13 +53,13 @@ def ended_by(cause: str, job: str, ran: bool) -> Outcome:
 
 
 def refused(reason: str) -> Outcome:
-    advice = "The administrator must correct its SLURM_… settings; `forebay doctor` tries them."
+    advice = "The administrator must correct the calculation's settings; `forebay doctor` tries them."
     return _failed(f"Slurm refused the job, which never ran: {reason}. {advice}")
 
 
 def not_launched(job: str, last_words: str) -> Outcome:
     return _failed(
-        f"{job} could not be started on its node, and never ran. The nodes must see FOREBAY_HOME and Forebay's "
+        f"{job} could not be started on its node, and never ran. The nodes must see FOREBAY_HOME/jobs and Forebay's "
         f"Python under the same paths as the worker does.{_quoted(last_words)}"
     )
 

@@ -28,9 +28,9 @@ _codec = make_converter()
 
 class BatchFolder:
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.script = path / "slurm.sh"
-        self.output = path / "slurm.out"  # What Slurm and the guard say. The job's own output is in its log.
+        self.path = path.resolve()  # A link that leads to the shared file system may not be on it.
+        self.script = self.path / "slurm.sh"
+        self.output = self.path / "slurm.out"  # What Slurm and the guard say. The job's own output is in its log.
 
     def prepare(self, command: Sequence[str], environment: Mapping[str, str], options: list[str]) -> None:
         exports = [f"export {shlex.quote(f'{name}={value}')}\n" for name, value in environment.items()]

@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import attrs
 
@@ -15,6 +16,7 @@ from .commands import Listed, Slurm, SlurmError
 from .folder import BatchFolder
 
 _LOOK_S = 0.25
+_HURRY_S = 10.0  # An end that takes longer, as on a dead node, is left to the usual polls.
 _QUEUED = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT")
 _TOO_LONG = re.compile(r"PartitionTimeLimit|MaxWallDurationPerJob")  # Slurm lets such a job wait for ever.
 
@@ -55,16 +57,20 @@ class SlurmJob:
         self._begun = False  # As of the round before, so surely before Slurm was last asked.
         self._requeued = False
         self._refusal: str | None = None
+        self._ending_since: float | None = None
         self._gone_since: float | None = None
         self.outcome = self._folder.conclusion()
         if self.outcome is None and not (self._folder.unsent() or self._folder.sent()):
-            self.outcome = endings.not_received()
+            with suppress(OSError):
+                self.outcome = endings.not_received() if self._folder.bar() else None
 
     def wait(self, timeout_s: float) -> Outcome | None:
         deadline = time.monotonic() + timeout_s
         while self.outcome is None:
             if self._stopping or self._folder.ended():
-                self._hurry()
+                self._ending_since = self._ending_since or time.monotonic()
+                if time.monotonic() - self._ending_since < _HURRY_S:
+                    self._hurry()
             left_s = deadline - time.monotonic()
             if left_s <= 0 or self._woken.wait(min(left_s, _LOOK_S)):
                 self._woken.clear()
@@ -142,7 +148,8 @@ class SlurmJob:
             if _TOO_LONG.search(job.reason) and self._folder.bar():
                 self._refusal = f"its execution limit, with a minute added, is more than Slurm allows ({job.reason})"
         if (self._stopping or self._requeued or self._refusal) and job.state != "COMPLETING":
-            self._folder.bar()
+            with suppress(OSError):  # A full disk must not prevent the cancel.
+                self._folder.bar()
             slurm.cancel(self.name)
 
     def _ending(self, state: str | None) -> Outcome | None:

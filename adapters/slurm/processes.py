@@ -43,10 +43,11 @@ class SlurmProcesses:
         self._reachable = True
 
     def start(self, workspace: Workspace, tool: str, limit_s: float, lease_s: float) -> SlurmJob:
-        command = [*self._guard, "once", str(workspace.path), str(limit_s)]
+        folder = BatchFolder(workspace.path)
+        command = [*self._guard, "once", str(folder.path), str(limit_s)]
         environment = {name: value for name, value in self._environment().items() if name != "TMPDIR"}  # The node's.
         try:
-            BatchFolder(workspace.path).prepare(command, environment, self._resources(tool).options(limit_s))
+            folder.prepare(command, environment, self._resources(tool).options(limit_s))
         except OSError as error:
             message = f"The job's batch script could not be written ({error.strerror}), so the job never ran."
             raise Failure(Code.CALCULATION_FAILED, message) from error

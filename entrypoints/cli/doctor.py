@@ -64,15 +64,11 @@ def _worker(app: App) -> str:
     report = app.jobs.worker()
     if report is None or not app.stores.main.supervised():
         return "none is running; " + (
-            "one starts with the first job over stdio"
-            if app.settings.autostart_worker
-            else "run `forebay worker`"
+            "one starts with the first job over stdio" if app.settings.autostart_worker else "run `forebay worker`"
         )
     if trouble := [*report.blocked.values(), *report.unreachable.values()]:
         raise Failure(Code.CLEANUP_FAILED, " ".join(trouble))
-    other = (
-        "" if report.setup == app.settings.setup() else ", with another version or other settings than these"
-    )
+    other = "" if report.setup == app.settings.setup() else ", with another version or other settings than these"
     return f"process {report.pid} on {report.host}{other}"
 
 
@@ -89,27 +85,25 @@ def _epanet(app: App) -> str:
     simulation = next(one for one in catalogue.built_in() if one.name == "run_simulation")
     arguments = parse(simulation.arguments, {"network": str(catalogue.EXAMPLES / "town.inp"), "duration": 0})
     with Snapshot(Reach(Path.cwd(), confined=False)) as snapshot:
-        request = attrs.evolve(
-            snapshot.request(simulation, arguments), inputs=snapshot.take(simulation, arguments)
-        )
+        request = attrs.evolve(snapshot.request(simulation, arguments), inputs=snapshot.take(simulation, arguments))
         with app.direct.run(request, snapshot.content, 60) as result:
             return f"{result.get('engine')} solved the example town"
 
 
 def _slurm(app: App) -> str:
     """Asks Slurm whether it would take each calculation. Nothing is submitted."""
-    requests: dict[tuple[str, ...], str] = {}
+    requests: dict[tuple[Resources, float], str] = {}
     for calculation in catalogue.calculations(app.settings):
         if calculation.queued:
             resources = Resources(**app.settings.slurm_resources(calculation.name))
-            options = resources.options(app.settings.limits(calculation).execution_s)
-            requests.setdefault(tuple(options), calculation.name)
-    for options, name in requests.items():
+            requests.setdefault((resources, app.settings.limits(calculation).execution_s), calculation.name)
+    for (resources, limit_s), name in requests.items():
         try:
-            Slurm(os.environ).rehearse(options)
+            Slurm(os.environ).rehearse(resources, limit_s)
         except SlurmError as error:
-            raise Failure(Code.UNAVAILABLE, f"{name} cannot be submitted with {' '.join(options)}: {error}") from error
-    return f"would take every calculation; its nodes must see {app.settings.home} and {sys.executable}"
+            asked = " ".join(resources.options(limit_s))
+            raise Failure(Code.UNAVAILABLE, f"{name} cannot run with {asked}: {error}") from error
+    return f"would take every calculation; its nodes must see {app.folder('jobs').resolve()} and {sys.executable}"
 
 
 def _flow(app: App) -> str:

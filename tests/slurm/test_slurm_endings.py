@@ -1,0 +1,77 @@
+"""Endings that one node without cgroups or a network file system cannot produce. Slurm's answers are made up here."""
+
+import pytest
+
+from forebay.adapters.processes import folder
+from forebay.adapters.processes.local import LocalProcesses
+from forebay.adapters.processes.workspace import FolderWorkspaces
+from forebay.adapters.slurm.commands import Listed
+from forebay.adapters.slurm.job import Patience, SlurmJob
+from forebay.domain.jobs.attempt import Attempt, End, Outcome
+
+KILLED = "slurmstepd: error: *** JOB 7 ON node1 CANCELLED AT 2027-01-01T00:00:00{} ***"
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    """Of a job that has begun."""
+    made = FolderWorkspaces(tmp_path, {}).of(Attempt("north", "1", 1))
+    made.path.mkdir()
+    for name in ("slurm.sent", "begun"):
+        (made.path / name).touch()
+    return made
+
+
+def follow(workspace):
+    return SlurmJob(workspace, Patience(guard_s=0), LocalProcesses({}).recover, lambda: None)
+
+
+def told(job, state):
+    job.advance(None, [Listed("7", state, "None")] if state else [])
+    return job.wait(0)
+
+
+def finish(workspace):
+    folder.write_outcome(workspace.path, Outcome(End.COMPLETED))
+    (workspace.path / "ended").touch()
+
+
+@pytest.mark.parametrize(
+    ("state", "output", "end", "words"),
+    [
+        ("OUT_OF_MEMORY", "", End.FAILED, "out of memory"),
+        ("PREEMPTED", "", End.LOST, "preempted"),
+        ("BOOT_FAIL", "", End.LOST, "failed to boot"),
+        ("DEADLINE", "", End.LIMIT_REACHED, "deadline"),
+        (None, "slurmstepd: error: Detected 1 oom-kill event(s) in StepId=7.batch.", End.FAILED, "out of memory"),
+        (None, "slurmstepd: error: Detected 1 oom_kill event in StepId=7.batch.", End.FAILED, "out of memory"),
+        (None, KILLED.format(" DUE TO TIME LIMIT"), End.LIMIT_REACHED, "time limit"),
+        (None, KILLED.format(" DUE TO PREEMPTION"), End.LOST, "preempted"),
+        (None, KILLED.format(" DUE TO NODE FAILURE"), End.LOST, "node failure"),
+    ],
+)
+def test_what_slurm_did_counts_over_what_the_job_reported(workspace, state, output, end, words):
+    (workspace.path / "slurm.out").write_text(output)
+    finish(workspace)
+    outcome = told(follow(workspace), state)
+    assert outcome.end is end
+    assert words in outcome.problem.message
+
+
+def test_a_result_that_the_file_system_shows_late_is_waited_for(workspace):
+    job = follow(workspace)
+    assert told(job, "COMPLETED") is None
+    finish(workspace)
+    assert told(job, "COMPLETED") == Outcome(End.COMPLETED)
+
+
+@pytest.mark.parametrize("state", ["SUSPENDED", "COMPLETING", "A_STATE_OF_A_LATER_RELEASE"])
+def test_a_job_is_not_over_while_slurm_may_hold_its_processes(workspace, state):
+    finish(workspace)
+    assert told(follow(workspace), state) is None
+
+
+def test_the_next_worker_knows_an_ending_without_asking_slurm(workspace):
+    outcome = told(follow(workspace), "NODE_FAIL")
+    assert outcome.end is End.LOST
+    assert follow(workspace).wait(0) == outcome

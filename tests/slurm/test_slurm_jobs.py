@@ -1,0 +1,184 @@
+"""Jobs on a real Slurm, through `forebay worker`."""
+
+import shutil
+from datetime import UTC, datetime
+from importlib.util import find_spec
+
+import pytest
+
+from support.site import TOWN
+from support.waiting import alive, until
+
+
+def message(desk, job_id):
+    return (desk.job(job_id)["progress"] or {}).get("message", "")
+
+
+def on_both_executors(site, slurm, tool, path, **arguments):
+    worker, desk = site.worker(), site.desk()
+    job_id = desk.run(tool, **arguments)
+    assert list(slurm.jobs(job_id).values()) == ["COMPLETED"]
+    worker.terminate()
+    worker.wait()
+    site.set(executor="local")
+    site.worker()
+    local_id = desk.run(tool, **arguments)
+    assert not slurm.jobs(local_id)
+    return desk.read(job_id, path), desk.read(local_id, path)
+
+
+def test_epanet_gives_the_same_result_as_on_this_machine(site, slurm):
+    remote, local = on_both_executors(site, slurm, "run_simulation", "/summary", network=TOWN)
+    assert (remote["min_pressure_m"], remote["min_pressure_node"]) == (
+        local["min_pressure_m"],
+        local["min_pressure_node"],
+    )
+
+
+@pytest.mark.skipif(not (find_spec("resfo") and (find_spec("opm") or shutil.which("flow"))), reason="no OPM Flow")
+def test_flow_gives_the_same_result_as_on_this_machine(site, slurm):
+    from support import decks
+
+    deck = decks.write(site.folder / "CASE.DATA")
+    remote, local = on_both_executors(site, slurm, "run_reservoir_simulation", "/vectors/FPR", deck=deck)
+    assert remote == local
+    assert remote[-1] == pytest.approx(190.68, abs=0.02)
+
+
+def test_a_calculations_own_resources_come_before_the_general_ones(site, slurm):
+    site.set(slurm_partition="hidden", slurm_account="water", slurm_cpus=2, slurm_memory_mb=700)
+    site.set(max_calculation_timeout_seconds=90)
+    site.declare('[calculations.run_simulation]\nslurm_partition = "short"\nslurm_memory_mb = 900\n')
+    site.worker()
+    desk = site.desk()
+    ids = desk.run("echo"), desk.run("run_simulation", network=TOWN, duration=0)
+    general, own = (set(slurm.run("scontrol", "show", "job", slurm.id_of(job_id)).split()) for job_id in ids)
+    both = {"Account=water", "CPUs/Task=2", "Requeue=0", "TimeLimit=00:03:00"}
+    assert general >= both | {"Partition=hidden", "MinMemoryNode=700M"}
+    assert own >= both | {"Partition=short", "MinMemoryNode=900M"}
+
+
+def test_a_waiting_job_says_so_and_its_start_and_limit_count_from_the_real_start(site, slurm):
+    site.set(max_calculation_timeout_seconds=4)
+    slurm.admit("DOWN")
+    site.worker()
+    desk = site.desk()
+    job_id = desk.submit("echo")
+    until(lambda: message(desk, job_id) == f"Waiting in Slurm as job {slurm.id_of(job_id)}: PartitionDown.")
+    submitted = datetime.now(UTC)
+    until(lambda: (datetime.now(UTC) - submitted).total_seconds() > 5)
+    assert (desk.job(job_id)["status"], desk.job(job_id)["started_at"]) == ("running", None)
+    slurm.admit("UP")
+    job = desk.ended(job_id)
+    assert (job["status"], job["progress"]) == ("succeeded", None)
+    assert (datetime.fromisoformat(job["started_at"]) - submitted).total_seconds() > 4
+
+
+def test_slurm_has_its_own_concurrency_and_one_poll_covers_all_jobs(site, slurm):
+    site.set(concurrency=1, slurm_concurrency=3)
+    calls = site.root / "calls"
+    site.wrap("squeue", f'echo "$@" >> {calls}; real "$@"')
+    slurm.admit("DOWN")
+    site.worker()
+    desk = site.desk()
+    ids = [desk.submit("echo") for _ in range(4)]
+    until(lambda: all("as job" in message(desk, job_id) for job_id in ids[:3]))
+    assert all(job_id in calls.read_text().splitlines()[-1] for job_id in ids[:3])
+    assert desk.job(ids[3])["status"] == "queued"
+    slurm.admit("UP")
+    assert [desk.ended(job_id)["status"] for job_id in ids] == ["succeeded"] * 4
+
+
+def test_a_cancel_withdraws_a_waiting_job(site, slurm):
+    slurm.admit("DOWN")
+    site.worker()
+    desk = site.desk()
+    job_id = desk.submit("echo")
+    number = slurm.id_of(job_id)
+    desk.data("cancel_calculation_job", job_id=job_id)
+    job = desk.ended(job_id)
+    assert (job["status"], job["error_code"], job["started_at"]) == ("cancelled", None, None)
+    assert slurm.jobs(job_id) == {number: "CANCELLED"}
+
+
+def test_a_cancel_ends_stubborn_descendants_and_the_allocation_first(site, slurm):
+    site.worker()
+    desk, marks, temporary = site.desk(), site.marks(), site.root / "temporary"
+    job_id = desk.submit("hold", marks=marks, daemon="ignore", ignore_sigterm=True, temporary=temporary)
+    processes = marks.processes()
+    until(lambda: message(desk, job_id) == "half way")
+    desk.data("cancel_calculation_job", job_id=job_id)
+    assert desk.ended(job_id)["status"] == "cancelled"
+    assert (any(map(alive, processes)), slurm.open_jobs(), temporary.exists()) == (False, {}, False)
+    assert desk.data("get_calculation_log", job_id=job_id) == "holding\n"
+
+
+def test_no_secret_reaches_the_job_or_slurms_records(tmp_path, site_at, slurm, database_url):
+    with site_at(tmp_path, database_url) as site:
+        site.environment |= {"CLOUD_KEY": "hush-cloud", "LICENCE": "hush-licence '$x\n"}
+        site.environment |= {"SBATCH_ARRAY_INX": "1-3", "SQUEUE_PARTITION": "short", "SCANCEL_STATE": "PENDING"}
+        site.set(secret_key="hush-key", job_environment="LICENCE")
+        site.worker()
+        desk, marks = site.desk(), site.marks()
+        job_id = desk.submit("hold", marks=marks)
+        (process,) = marks.processes()
+        environment = process.environ()
+        assert environment.pop("LICENCE") == "hush-licence '$x\n"
+        assert process.net_connections("all") == []
+        records = b"".join(file.read_bytes() for file in (slurm.folder / "state").glob("hash.*/*/*"))
+        assert job_id.encode() in records
+        for secret in ("hush-", database_url):
+            assert secret not in repr(environment)
+            assert secret.encode() not in records
+        assert list(slurm.jobs(job_id).values()) == ["RUNNING"]
+        marks.release()
+        assert desk.ended(job_id)["status"] == "succeeded"
+
+
+@pytest.mark.parametrize("name", ["100%j of Ada's $HOME é", "back\\slash %j"])
+def test_the_jobs_folder_may_be_a_link_to_a_shared_one_of_any_name(site, slurm, name):
+    for folder in (site.home, site.root / name):
+        folder.mkdir()
+    (site.home / "jobs").symlink_to(site.root / name)
+    site.worker()
+    desk, marks = site.desk(), site.marks()
+    job_id = desk.submit("hold", marks=marks)
+    until(marks.starts)
+    assert list(site.home.glob("jobs/*/slurm.out"))
+    assert str(site.home) not in slurm.run("scontrol", "show", "job", slurm.id_of(job_id))
+    marks.release()
+    assert desk.ended(job_id)["status"] == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"slurm_partition": "nowhere"}, "Invalid partition name"),
+        ({"slurm_memory_mb": 10**6}, "Memory specification can not be satisfied"),
+        ({"slurm_partition": "short"}, "(PartitionTimeLimit)"),
+    ],
+    ids=["partition", "memory", "time"],
+)
+def test_a_job_that_slurm_will_never_run_fails_with_the_reason_and_doctor_foresees_it(site, slurm, settings, words):
+    site.set(**settings)
+    site.worker()
+    desk = site.desk()
+    job = desk.ended(desk.submit("echo"))
+    assert (job["status"], job["started_at"], slurm.open_jobs()) == ("failed", None, {})
+    assert words in job["error_message"]
+    assert "FAIL  Slurm" in site.cli("doctor", check=False).stdout
+
+
+def test_doctor_submits_nothing(site, slurm):
+    before = set(slurm.jobs())
+    assert "ok    Slurm" in site.cli("doctor").stdout
+    assert set(slurm.jobs()) <= before
+
+
+def test_a_node_that_cannot_run_the_guard_fails_the_job_with_advice(site):
+    site.wrap("sbatch", f'sed -i "s|^exec /|exec /not/mounted/|" {site.home}/jobs/*/slurm.sh; real "$@"')
+    site.worker()
+    desk = site.desk()
+    job = desk.ended(desk.submit("echo"))
+    assert job["status"] == "failed"
+    assert all(words in job["error_message"] for words in ("never ran", "same paths", "/not/mounted/"))
