@@ -1,11 +1,10 @@
-"""Starts Flow, and reads its progress, warnings and last words from what it prints."""
+"""Chooses a Flow and runs it."""
 
 import os
 import re
 import shutil
 import subprocess
 import sys
-from collections import deque
 from collections.abc import Callable, Collection
 from importlib import metadata
 from pathlib import Path
@@ -14,6 +13,7 @@ import attrs
 
 from ...domain.errors import Code, Failure
 from ...ports.calculation import Context
+from .transcript import Transcript
 
 _WHEEL_SIMULATORS = {
     frozenset({"OIL", "GAS", "WATER"}): "BlackOilSimulator",
@@ -22,10 +22,6 @@ _WHEEL_SIMULATORS = {
     frozenset({"WATER"}): "OnePhaseSimulator",
 }
 _INSTALL = "Install the `flow` program, which is used when it is on the PATH."
-_STEP = re.compile(r"Report step\s+(\d+)/(\d+) at day (\S+)/(\S+),")
-_FATAL = re.compile(r"Error|Simulation aborted|Program threw|\w+Error:|.*Assertion .* failed")
-_NOTABLE = re.compile(r"(Warning|Problem|Error):")
-_WARNINGS_MAX = 12
 
 
 @attrs.frozen
@@ -33,44 +29,6 @@ class Engine:
     name: str
     command: tuple[str, ...]
     refusal: str | None = None  # Why it only checks the deck, when the deck asks for more.
-
-
-@attrs.define
-class Transcript:
-    step: int | None = None  # The last report step that began, from 0.
-    steps: int = 0
-    _notes: list[list[str]] = attrs.field(factory=list[list[str]])
-    _note_count: int = 0
-    _in_note: bool = False
-    _tail: deque[str] = attrs.field(factory=lambda: deque(maxlen=60))
-
-    def hear(self, line: str, context: Context) -> None:
-        context.log(line)
-        line = line.strip()
-        if found := _STEP.match(line):
-            self.step, self.steps = int(found[1]), int(found[2])
-            self._tail.clear()
-            where = f"Report step {self.step + 1} of {self.steps}, day {found[3]} of {found[4]}"
-            context.progress(self.step / self.steps, where)
-        if _NOTABLE.match(line):
-            self._note_count += 1
-            self._in_note = len(self._notes) < _WARNINGS_MAX
-            self._notes += [[]] * self._in_note
-        self._in_note = self._in_note and bool(line)
-        if self._in_note and len(self._notes[-1]) < 5:
-            self._notes[-1].append(line)
-        if line:
-            self._tail.append(line)
-
-    def warnings(self) -> list[str]:
-        notes = dict.fromkeys(f"Flow: {' '.join(note):.400}" for note in self._notes)
-        more = self._note_count - len(self._notes)
-        return [*notes, *[f"Flow printed {more} more warnings; the PRT file has them all."] * (more > 0)]
-
-    def last_words(self) -> str:
-        lines = list(self._tail)
-        start = next((at for at, line in enumerate(lines) if _FATAL.match(line)), max(0, len(lines) - 8))
-        return "\n".join(line[:400] for line in dict.fromkeys(lines[start:]))[:2000]
 
 
 def choose(features: Collection[str], folder: Path) -> Engine:
@@ -112,14 +70,13 @@ def run(engine: Engine, deck: Path, context: Context, translate: Callable[[str],
         for line in process.stdout or ():
             transcript.hear(translate(line.rstrip()), context)
     status, said = process.returncode, transcript.last_words()
-    if status > 0 and transcript.step is None:
+    if status > 0 and not transcript.began:
         lacking = "wheel" in engine.name and "while simulator has" in said
         advice = f"\nThe opm-simulators wheel lacks this model. {_INSTALL}" * lacking
         raise Failure(Code.INVALID_INPUT, f"Flow could not use the deck:\n{said}{advice}")
     if status != 0:
         how = f"was ended by signal {-status}" if status < 0 else f"stopped with status {status}"
-        when = "before the first report step" if transcript.step is None else f"in report step {transcript.step + 1}"
-        raise Failure(Code.CALCULATION_FAILED, f"Flow {how} {when}. The job's log has all it said. It ends:\n{said}")
+        raise Failure(Code.CALCULATION_FAILED, f"Flow {how}. The job's log has all it said. It ends:\n{said}")
     if engine.refusal:
         raise Failure(Code.CALCULATION_FAILED, engine.refusal)
     return transcript

@@ -29,7 +29,7 @@ def chart(case: str, summary: Summary) -> Chart | None:
     groups = groups or {(name, summary.units[name]): [name] for name in summary.vectors if name != "YEARS"}
     panels = [
         Panel(
-            heading + f" ({unit})" * bool(unit) + f"\n{_CURVES_MAX} of {len(names)}" * (len(names) > _CURVES_MAX),
+            heading + f" ({unit})" * bool(unit) + f", {_CURVES_MAX} of {len(names)}" * (len(names) > _CURVES_MAX),
             [Curve(name, summary.days, summary.vectors[name].astype(float)) for name in names[:_CURVES_MAX]],
         )
         for (heading, unit), names in list(groups.items())[:_PANELS_MAX]

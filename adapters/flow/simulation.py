@@ -37,10 +37,10 @@ def run_reservoir_simulation(arguments: ReservoirSimulation, context: Context) -
     result: dict[str, Any] = {"engine": flow.name, "summary": {"case": deck.stem}, "warnings": []}
     found = summary.read(context.folder / deck.stem)
     if found:
-        _describe(found, transcript, result)
+        _describe(found, transcript.last_day, result)
         if chart := plot.chart(deck.stem, found):
             context.picture("summary.png", chart)
-    elif transcript.step is None:
+    elif not transcript.began:
         result |= {"times_days": [], "vectors": {}, "units": {}}
         result["warnings"].append("The deck was checked but not simulated: it has NOSIM, or no report step.")
     else:
@@ -52,7 +52,7 @@ def run_reservoir_simulation(arguments: ReservoirSimulation, context: Context) -
     return result
 
 
-def _describe(found: summary.Summary, transcript: engine.Transcript, result: dict[str, Any]) -> None:
+def _describe(found: summary.Summary, last_day: float, result: dict[str, Any]) -> None:
     # Field, group and well vectors first: they are the ones to keep, should there be too many.
     names = sorted(found.vectors, key=lambda name: ("FGW".find(name[0]) % 4, name))
     kept = names[: max(1, VALUES_MAX // len(found.days))]
@@ -63,16 +63,15 @@ def _describe(found: summary.Summary, transcript: engine.Transcript, result: dic
         "units": {name: found.units[name] for name in kept},
     }
     final = [name for name in kept if name[0] == "F"][:40]
-    done = 0 if transcript.step is None else transcript.step + 1
     result["summary"] |= {
         "start": found.start,
         "simulated_days": found.days[-1],
-        "report_steps": done,
+        "report_steps": found.report_steps,
         "vectors": len(kept),
         "final": {name: {"value": vectors[name][-1], "unit": found.units[name]} for name in final},
     }
-    if done < transcript.steps:
-        result["warnings"].append(f"The deck ended the run early, after report step {done} of {transcript.steps}.")
+    if found.days[-1] < last_day * 0.9999:  # Flow prints six digits.
+        result["warnings"].append(f"The deck ended the run early, at day {found.days[-1]:g} of {last_day:g}.")
     if len(kept) < len(names):
         result["warnings"].append(f"Only {len(kept)} of {len(names)} vectors fit the result. The files have all.")
     if set(names) <= {"YEARS"}:

@@ -20,6 +20,7 @@ _BETWEEN_REGIONS = re.compile(r"R(?:[OGW]|NL)F[RT][+\-LG]?")
 @attrs.frozen
 class Summary:
     start: datetime
+    report_steps: int
     days: NDArray[np.float64]
     vectors: dict[str, NDArray[np.float32]]
     units: dict[str, str]
@@ -30,7 +31,8 @@ def read(case: Path) -> Summary | None:
     files = sorted(case.parent.glob(f"{case.name}.*"))
     headers = [file for file in files if file.suffix in (".SMSPEC", ".FSMSPEC")]
     data = [file for file in files if re.fullmatch(r"\.(F?UNSMRY|[SA]\d{4})", file.suffix)]
-    rows = [values for file in data for keyword, values in _records(file) if keyword == "PARAMS"]
+    records = [record for file in data for record in _records(file)]
+    rows = [values for keyword, values in records if keyword == "PARAMS"]
     if not headers or not rows:
         return None
     header = dict(_records(headers[0]))
@@ -43,6 +45,7 @@ def read(case: Path) -> Summary | None:
     day, month, year, hour, minute, microsecond = [*header["STARTDAT"].tolist(), 0, 0, 0][:6]
     return Summary(
         datetime(year, month, day, hour, minute, microsecond // 10**6),
+        sum(keyword == "SEQHDR" for keyword, _ in records),
         decimal(table[time]) / (24 if units[time] == "HOURS" else 1),  # LAB decks count in hours.
         {name: table[column] for name, column in columns.items()},
         {name: units[column] for name, column in columns.items()},

@@ -129,7 +129,7 @@ GAPS = st.sampled_from([b"", b"", b" ", b",", b"\xa0", b"\r", b"\x01"])
 LINES = st.tuples(GAPS, st.sampled_from(WORDS), GAPS, st.sampled_from([b"", b"", b"", *WORDS])).map(b"".join)
 
 
-@settings(max_examples=500, derandomize=True, deadline=None, database=None)
+@settings(max_examples=500)
 @given(st.lists(LINES, max_size=8))
 def test_whatever_the_text_flow_sees_no_path_but_ours(tmp_path_factory, lines):
     folder = tmp_path_factory.getbasetemp() / "walk"

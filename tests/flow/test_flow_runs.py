@@ -29,6 +29,7 @@ def test_a_run_gives_vectors_units_progress_a_plot_and_files(tmp_path, engine):
     check_waterflood(result)
     assert engine in result["engine"]
     assert result["units"].items() >= {("FOPR", "SM3/DAY"), ("WBHP:INJ", "BARSA"), ("BPR:2,3,2", "BARSA")}
+    assert (result["summary"]["report_steps"], result["warnings"]) == (6, [])
     assert result["summary"]["start"] == datetime(2020, 1, 1)
     assert result["summary"]["final"]["FOPR"] == {"value": pytest.approx(100), "unit": "SM3/DAY"}
     assert [fraction for fraction, _ in context.reports] == [None, *(step / 6 for step in range(6)), 1]
@@ -130,7 +131,14 @@ def test_an_action_that_exits_ends_the_run_with_a_warning(tmp_path):
     action = "ACTIONX\n A 1 /\n FOPT > 5000 /\n/\nEXIT\n 0 /\nENDACTIO\nTSTEP"
     result, _ = run(tmp_path, edited(("TSTEP", action)))
     assert result["times_days"][-1] == 60
-    assert "The deck ended the run early, after report step 2 of 6." in result["warnings"]
+    assert "The deck ended the run early, at day 60 of 180." in result["warnings"]
+
+
+def test_an_ignored_keyword_is_a_warning_and_a_quiet_deck_has_not_ended_early(tmp_path):
+    text = edited(("METRIC", "METRIC\nMESSAGES\n 90 /\nNSTACK\n 20 /"), ("INIT\n", "INIT\nNOECHO\n"), ("6*30", "60*3"))
+    warnings = " ".join(run(tmp_path, text)[0]["warnings"])
+    assert "Flow: NSTACK: keyword not supported" in warnings
+    assert not re.search("ECHO|early", warnings)
 
 
 def test_nosim_only_checks_the_deck(tmp_path):
