@@ -26,7 +26,7 @@ ACTORS = st.sampled_from([0, 0, 0, 1])
 AGES = st.sampled_from([0, 0, 0, 1, 2, 5])  # How many replies ago the context or reference was issued.
 PATHS = st.sampled_from([Path("/a.rsp"), Path("/b.rsp")])
 # For the look before a command, the command, and the look after it.
-FAULTS = st.just([]) | st.tuples(st.integers(0, 2), st.sampled_from(Fault)).map(lambda f: [None] * f[0] + [f[1]])
+FAULTS = st.just([]) | st.sampled_from([[None] * call + [fault] for call in (1, 2, 0) for fault in Fault])
 
 
 @attrs.define
@@ -99,8 +99,18 @@ class SessionMachine(RuleBasedStateMachine):
             actor.states.append(state)
         actor.current, actor.seen = {state.context}, sorted(actor.process.items, key=repr)
 
+    def recover(self, who):
+        """As an agent would. Without this, most histories would pass with no connection to test."""
+        for port in (50051, None):
+            if not self.actors[who].process:
+                self.connect(who, port)
+        if not self.actors[who].current:
+            self.inspect(who, [])
+
     def command(self, who, age, faults, name, operation):
         actor = self.actors[who]
+        if age == 0:
+            self.recover(who)
         if not actor.states:
             return None
         context = actor.states[max(0, len(actor.states) - 1 - age)].context
@@ -132,7 +142,10 @@ class SessionMachine(RuleBasedStateMachine):
     @rule(who=ACTORS, faults=FAULTS)
     def inspect(self, who, faults):
         actor = self.actors[who]
-        if state := self.attempt(actor, faults, None, lambda: actor.service.inspect(self.session))[0]:
+        healthy = actor.process and actor.process.running and not any(faults[:1])
+        state = self.attempt(actor, faults, None, lambda: actor.service.inspect(self.session))[0]
+        assert bool(state) == bool(healthy)
+        if state:
             self.learn(actor, state)
 
     @rule(who=ACTORS, age=AGES, index=st.integers(0, 3), forged=st.booleans())
@@ -205,8 +218,9 @@ class SessionMachine(RuleBasedStateMachine):
         actor.service = self.new_service()
         self.forget(actor)
 
-    @rule(edit=st.sampled_from(["add", "remove", "rename", "reuse", "crash"]), index=st.integers(0, 3))
+    @rule(edit=st.sampled_from(["reuse", "rename", "add", "remove", "crash"]), index=st.integers(0, 3))
     def outside(self, edit, index):
+        self.recover(0)
         process = self.actors[0].process or self.world.processes[-1]
         if edit == "crash":
             process.running = False
@@ -227,6 +241,4 @@ class SessionMachine(RuleBasedStateMachine):
 
 
 TestSessions = SessionMachine.TestCase
-TestSessions.settings = settings(
-    max_examples=250, stateful_step_count=25, derandomize=True, deadline=None, database=None
-)
+TestSessions.settings = settings(max_examples=max(300, settings().max_examples), stateful_step_count=25)
