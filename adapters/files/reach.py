@@ -17,7 +17,9 @@ class Reach:
         """The real, absolute path, whether or not anything is there."""
         given = path if self.confined else os.path.expanduser(path)  # noqa: PTH111  (Path's raises on "~x")
         real = Path(os.path.realpath(self.folder / given))
-        if self.confined and not real.is_relative_to(os.path.realpath(self.folder)):
+        # At a loop of links, realpath leaves the rest of the path as it is, further links included.
+        settled = real == Path(os.path.realpath(real))
+        if self.confined and not (settled and real.is_relative_to(os.path.realpath(self.folder))):
             raise Failure(
                 Code.FORBIDDEN,
                 f"{str(path)[:300]} is outside the project folder. Bring the file in with `forebay upload`, "
