@@ -177,7 +177,7 @@ class Site(ExitStack):
             with suppress(httpx2.TransportError):
                 return httpx2.get(f"{process.url}/healthz", timeout=30)
 
-        until(answers)
+        until(answers, 240)  # Several processes import the SDK at once.
         return process
 
     def app(self):
