@@ -126,9 +126,8 @@ class Worker:
         while True:
             with self._claiming:  # One idle slot looks for work, and the others wait behind it.
                 execution = self._next()
-            if execution is None:
+            if execution is None or not self._see_through(execution, in_slot=True):
                 return
-            self._see_through(execution)
 
     def _next(self) -> Execution | None:
         while True:
@@ -144,10 +143,14 @@ class Worker:
                 _log.exception("claim failed")
             self._work.wait(self._settings.poll_seconds)
 
-    def _see_through(self, execution: Execution) -> None:
+    def _see_through(self, execution: Execution, in_slot: bool = False) -> bool:
+        """Returns whether this thread still has its slot."""
         _note("job taken", execution.job)
         try:
             while not self._step(execution):
+                if in_slot and not execution.occupies_slot:  # It only waits for its database, which others need not.
+                    in_slot = False
+                    _spawn(self._fill_slot)
                 if self._leaving and execution.job.executor is not Executor.LOCAL:
                     break  # It runs on, and the next worker picks it up.
             _note("job left" if execution.job.open else "job ended", execution.job)
@@ -161,6 +164,7 @@ class Worker:
             self._work.set()
             if self._leaving or (self._idle_s and not self._wanted()):
                 self._news.put(False)
+        return in_slot
 
     def _step(self, execution: Execution) -> bool:
         try:
