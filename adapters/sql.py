@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from cattrs.preconf.json import make_converter
 
-from ..domain.errors import WrongSchema
+from ..domain.errors import Unavailable, WrongSchema
 from ..domain.jobs.admission import fingerprint
 from ..domain.jobs.blobs import PIECE_BYTES
 from ..domain.jobs.job import Job, Selection, Status
@@ -33,9 +33,13 @@ def check_version(found: int, known: int, may_upgrade: bool = False) -> None:
             f"The store has format {found}, and this Forebay knows formats up to {known}. Upgrade Forebay."
         )
     if found < known and not may_upgrade:
-        raise WrongSchema(
-            f"The store has format {found}, and this Forebay needs {known}. Run `forebay migrate`."
-        )
+        raise WrongSchema(f"The store has format {found}, and this Forebay needs {known}. Run `forebay migrate`.")
+
+
+def failed_migration(number: int, reason: object) -> Unavailable:
+    return Unavailable(
+        f"Migration {number} failed ({reason}), and the store is as it was. The Forebay that made it still opens it."
+    )
 
 
 def _microseconds(moment: datetime | None) -> int | None:
@@ -94,15 +98,11 @@ class SqlTransaction(ABC):
         return _jobs(self._read(statement, project, _microseconds(now), limit))
 
     def record(self, kind: type[R], scope: str, key: str) -> R | None:
-        rows = self._read(
-            "SELECT body FROM records WHERE kind = ? AND scope = ? AND key = ?", kind.KIND, scope, key
-        )
+        rows = self._read("SELECT body FROM records WHERE kind = ? AND scope = ? AND key = ?", kind.KIND, scope, key)
         return _codec.loads(rows[0][0], kind) if rows else None
 
     def records(self, kind: type[R], scope: str) -> list[R]:
-        rows = self._read(
-            "SELECT body FROM records WHERE kind = ? AND scope = ? ORDER BY key", kind.KIND, scope
-        )
+        rows = self._read("SELECT body FROM records WHERE kind = ? AND scope = ? ORDER BY key", kind.KIND, scope)
         return [_codec.loads(body, kind) for (body,) in rows]
 
     def put(self, record: Record) -> None:
@@ -142,9 +142,7 @@ class SqlTransaction(ABC):
 
     def delete_pieces(self, owner: str, limit: int) -> int:
         some = "SELECT owner, name, stop FROM pieces WHERE owner = ? LIMIT ?"
-        return len(
-            self._write(f"DELETE FROM pieces WHERE (owner, name, stop) IN ({some}) RETURNING 1", owner, limit)
-        )
+        return len(self._write(f"DELETE FROM pieces WHERE (owner, name, stop) IN ({some}) RETURNING 1", owner, limit))
 
 
 def _changing(job: Job) -> tuple[object, ...]:
@@ -171,7 +169,5 @@ def _where(selection: Selection) -> tuple[str, list[str]]:
     terms = [f"{column} = ?" for column in given]
     if selection.statuses is not None:
         # Written out, because the best plan depends on which they are.
-        terms.append(
-            "status IN ({})".format(", ".join(f"'{Status(status)}'" for status in selection.statuses))
-        )
+        terms.append("status IN ({})".format(", ".join(f"'{Status(status)}'" for status in selection.statuses)))
     return " AND ".join(terms), list(given.values())

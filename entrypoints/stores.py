@@ -63,7 +63,5 @@ def postgres(url: str) -> "PostgresStore":
     try:
         from ..adapters.postgres.store import PostgresStore
     except ImportError as error:
-        raise Failure(
-            Code.INVALID_ARGUMENT, "PostgreSQL needs Forebay's extra `postgres`. Install it."
-        ) from error
+        raise Failure(Code.INVALID_ARGUMENT, "PostgreSQL needs Forebay's extra `postgres`. Install it.") from error
     return PostgresStore(url)

@@ -42,13 +42,23 @@ class Connection(psycopg.Connection[TupleRow]):
         return bool(poller.poll(0))
 
 
+def pooled(connection: psycopg.Connection[TupleRow]) -> bool:
+    """Whether a pooler such as PgBouncer is in between. It greets clients with a process id of its own making."""
+    return connection.execute("SELECT pg_backend_pid()").fetchall()[0][0] != connection.info.backend_pid
+
+
+def configure(connection: psycopg.Connection[TupleRow]) -> None:
+    if pooled(connection):  # The next statement may reach a session where another client's has the same name.
+        connection.prepare_threshold = None
+
+
 def patient(url: str) -> psycopg.Connection[TupleRow]:
     """For statements that may take long, such as migrations."""
-    return psycopg.connect(_checked(url), **OPTIONS)
+    return psycopg.connect(_checked(url), **OPTIONS, prepare_threshold=None)
 
 
 def connect(url: str) -> Connection:
-    return Connection.connect(_checked(url), **OPTIONS)
+    return Connection.connect(_checked(url), **OPTIONS, prepare_threshold=None)
 
 
 def _checked(url: str) -> str:
@@ -65,6 +75,9 @@ def translated(effect: Effect = Effect.NOT_APPLIED) -> Generator[None]:
         yield
     except psycopg.errors.DiskFull:
         raise StoreFull("The database's disk is full. Free some space, then try again.") from None
+    except psycopg.errors.InsufficientPrivilege as error:
+        reason = error.diag.message_primary
+        raise Unavailable(f"PostgreSQL says: {reason}. Forebay's role must own its database.") from None
     except (psycopg.OperationalError, psycopg.InternalError) as error:
         _, found, reason = str(error).partition("\n")[0].rpartition("failed: ")
         reason = reason if found else error.diag.message_primary or "no connection"

@@ -17,6 +17,11 @@ SUPERVISED = (
     " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 )
 _RECHECK_S = 1.0
+# A pooler may lend a session, and so its lock, to other clients, but never within a transaction. This one stays
+# open. It has no snapshot, so it holds up no vacuum; nor notifications, once an earlier client's LISTEN is undone.
+_KEEP_SESSION = (
+    "BEGIN; UNLISTEN *; COMMIT; BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 0"
+)
 
 
 class AdvisorySupervision:
@@ -34,6 +39,8 @@ class AdvisorySupervision:
             with connections.translated():
                 connection = connections.connect(self._url)
                 try:
+                    if connections.pooled(connection):
+                        connection.execute(_KEEP_SESSION)
                     # The server must notice a vanished worker too, or its lock would be held for hours.
                     connection.execute("SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5")
                     if connection.execute(f"SELECT 1 WHERE pg_try_advisory_lock({LOCK_CLASS}, 0)").fetchone():

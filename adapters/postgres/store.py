@@ -1,6 +1,7 @@
 """Short READ COMMITTED transactions on a pool. Nothing here depends on session state."""
 
 import logging
+import threading
 import zlib
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,13 +12,14 @@ import psycopg
 from psycopg.sql import SQL, Identifier
 from psycopg_pool import ConnectionPool
 
-from ...domain.errors import Effect
+from ...domain.errors import Effect, Unavailable
 from ...domain.jobs.job import Job, Status
 from .. import sql
 from . import connections, sessions
 from .connections import Connection, translated
 
 CONNECTIONS_MAX = 10
+_PROBE_WAIT_S = 0.25
 
 # A frozen process must not keep a project's lock from the others.
 _BEGIN = (
@@ -33,10 +35,13 @@ class PostgresStore:
         self._url = url
         self._clock = clock
         self._checked = False
+        self._outage: Unavailable | None = None  # What the latest caller met, unless all has been well since.
+        self._probing = threading.Lock()
         self._pool = ConnectionPool(
             url,
             connection_class=Connection,
             kwargs=connections.OPTIONS,
+            configure=connections.configure,
             min_size=0,
             max_size=CONNECTIONS_MAX,
             open=False,
@@ -54,7 +59,12 @@ class PostgresStore:
             version = _version(connection)
             sql.check_version(version, len(scripts), may_upgrade=True)
             for number, script in enumerate(scripts[version:], version + 1):
-                connection.execute(script.encode())
+                try:
+                    connection.execute(script.encode())
+                except psycopg.Error as error:
+                    if connection.closed:
+                        raise
+                    raise sql.failed_migration(number, error.diag.message_primary) from None
                 connection.execute("INSERT INTO forebay_migrations VALUES (%s)", [number])
             # By default every role may connect, and a job's temporary role must not.
             if version == 0:
@@ -67,7 +77,7 @@ class PostgresStore:
         with translated(), connections.connect(self._url) as connection:
             sql.check_version(_version(connection), len(sql.migrations(__package__ or "")))
         self._pool.open()
-        self._checked = True
+        self._checked, self._outage = True, None
 
     @contextmanager
     def transaction(self) -> Generator["_Transaction"]:
@@ -97,18 +107,46 @@ class PostgresStore:
 
     @contextmanager
     def _connection(self) -> Generator[Connection]:
-        if not self._checked:
-            self.check_schema()
-        with translated():
-            while (connection := self._pool.getconn()).dropped():
+        connection = self._take()
+        try:
+            with translated():
+                yield connection
+        except Unavailable as failure:
+            if connection.closed:
+                self._outage = failure
+            raise
+        finally:
+            with suppress(psycopg.Error):
+                connection.rollback()
+            self._pool.putconn(connection)
+
+    def _take(self) -> Connection:
+        if outage := self._outage:
+            self._probe(outage)
+        try:
+            while True:
+                if not self._checked:  # This meets a refusal at once, where the pool would wait for its time-out.
+                    self.check_schema()
+                with translated():
+                    connection = self._pool.getconn()
+                if not connection.dropped():
+                    return connection
                 connection.close()
                 self._pool.putconn(connection)
-            try:
-                yield connection
-            finally:
-                with suppress(psycopg.Error):
-                    connection.rollback()
-                self._pool.putconn(connection)
+                self._checked = False
+        except Unavailable as failure:
+            self._outage = failure
+            raise
+
+    def _probe(self, outage: Unavailable) -> None:
+        """One caller at a time waits for a silent database, so that it cannot take every thread of a server."""
+        if not self._probing.acquire(timeout=_PROBE_WAIT_S):
+            raise type(outage)(outage.message)
+        try:
+            if self._outage:
+                self.check_schema()
+        finally:
+            self._probing.release()
 
 
 class _Transaction(sql.SqlTransaction):

@@ -13,14 +13,10 @@ from psycopg.sql import SQL, Identifier, Literal
 from ...domain.errors import Code, Failure
 from . import connections
 
-_SHARED_PARAMETERS = (
-    "host",
-    "hostaddr",
-    "port",
-    "sslmode",
-    "sslrootcert",
-)  # Where the server is, never who we are.
+_SHARED_PARAMETERS = ("sslmode", "sslrootcert")  # How to reach the server, never who we are.
 _OPEN_TO_ALL = "SELECT datname FROM pg_database WHERE datallowconn AND has_database_privilege(%s, oid, 'CONNECT')"
+_BAR = "ALTER ROLE {0} SET session_preload_libraries = 'not_for_this_role'"
+_ADMIT = "ALTER ROLE {0} IN DATABASE {0} SET session_preload_libraries FROM CURRENT"
 
 
 class TemporaryDatabases:
@@ -33,16 +29,17 @@ class TemporaryDatabases:
             verifier = connection.pgconn.encrypt_password(password.encode(), name.encode()).decode()
             connection.execute(SQL("CREATE ROLE {} LOGIN PASSWORD {}").format(own, Literal(verifier)))
             connection.execute(SQL("GRANT {} TO CURRENT_USER").format(own))
-            others = [database for (database,) in connection.execute(_OPEN_TO_ALL, [name])]
+            _bar(connection, name)
             # Closed until it is private, so that no other job's role can slip in.
             connection.execute(
                 SQL("CREATE DATABASE {0} OWNER {0} TEMPLATE template0 ALLOW_CONNECTIONS false").format(own)
             )
             connection.execute(SQL("REVOKE ALL ON DATABASE {} FROM PUBLIC").format(own))
             connection.execute(SQL("ALTER DATABASE {} ALLOW_CONNECTIONS true").format(own))
-            if others:
-                _bar(connection, name, others)
-        where = {key: value for key, value in conninfo_to_dict(self._url).items() if key in _SHARED_PARAMETERS}
+            if _is_superuser(connection):
+                connection.execute(SQL(_ADMIT).format(own))
+            where = {key: value for key, value in conninfo_to_dict(self._url).items() if key in _SHARED_PARAMETERS}
+            where |= {"host": connection.info.host, "port": connection.info.port}
         return f"postgresql://{name}:{password}@/{name}?{urlencode(where)}"
 
     def drop(self, name: str) -> None:
@@ -53,26 +50,31 @@ class TemporaryDatabases:
 
     @contextmanager
     def _connection(self) -> Generator[psycopg.Connection[Any]]:
-        try:
-            with connections.translated(), connections.patient(self._url) as connection:
+        with connections.translated(), connections.patient(self._url) as connection:
+            try:
                 yield connection
-        except psycopg.Error as error:
-            raise Failure(
-                Code.CALCULATION_FAILED,
-                f"PostgreSQL says: {error.diag.message_primary}. The worker's role needs CREATEDB and CREATEROLE.",
-            ) from None
+            except psycopg.Error as error:
+                if connection.closed:
+                    raise
+                # A refusal is no outage: waiting would not end it, and the administrator must hear of it.
+                denied = isinstance(error, psycopg.errors.InsufficientPrivilege)
+                remedy = " The worker's role needs CREATEDB and CREATEROLE." if denied else ""
+                message = f"PostgreSQL says: {error.diag.message_primary}.{remedy}"
+                raise Failure(Code.CALCULATION_FAILED, message) from None
 
 
-def _bar(connection: psycopg.Connection[Any], name: str, others: list[str]) -> None:
+def _bar(connection: psycopg.Connection[Any], name: str) -> None:
     """Keep the role out of databases that admit everyone. PostgreSQL cannot deny one role a right of PUBLIC's,
     but it ends a session whose library fails to load, and only a superuser can set or undo that."""
-    if connection.info.parameter_status("is_superuser") != "on":
+    if _is_superuser(connection):
+        connection.execute(SQL(_BAR).format(Identifier(name)))
+    elif others := sorted(database for (database,) in connection.execute(_OPEN_TO_ALL, [name])):
         raise Failure(
             Code.CALCULATION_FAILED,
             f"Its role could also connect to {', '.join(others)}. The administrator must run "
             "REVOKE CONNECT ON DATABASE … FROM PUBLIC for each.",
         )
-    own = Identifier(name)
-    connection.execute(SQL("ALTER ROLE {} SET session_preload_libraries = 'not_for_this_role'").format(own))
-    connection.execute("SET session_preload_libraries TO DEFAULT")
-    connection.execute(SQL("ALTER ROLE {0} IN DATABASE {0} SET session_preload_libraries FROM CURRENT").format(own))
+
+
+def _is_superuser(connection: psycopg.Connection[Any]) -> bool:
+    return connection.execute("SHOW is_superuser").fetchall()[0][0] == "on"

@@ -23,7 +23,7 @@ def announce(folder: Path, jobs: list[Job]) -> None:
 
 def _send(pipe: Path, jobs: list[Job]) -> None:
     try:
-        with open(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as stream:
+        with os.fdopen(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as stream:
             for job in jobs:
                 stream.write(f"{job.id} {job.status}\n".encode())
     except OSError as error:
@@ -39,7 +39,7 @@ def listen(folder: Path, hear: Callable[[str, Status], None]) -> Callable[[], No
     pipe = unread.rename(unread.with_suffix(".fifo"))
 
     def relay() -> None:
-        with open(descriptor, encoding="ascii") as lines:
+        with os.fdopen(descriptor, encoding="ascii") as lines:
             while words := lines.readline().split():
                 hear(words[0], Status(words[1]))
 

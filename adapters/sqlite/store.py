@@ -25,7 +25,7 @@ class SqliteStore:
         self._idle: list[sqlite3.Connection] = []
 
     def migrate(self, scripts: Sequence[str] | None = None) -> int:
-        """Bring the file to today's format, each step wholly or not at all. Returns how many steps that took."""
+        """Bring the file to today's format, wholly or not at all. Returns how many steps that took."""
         scripts = scripts or sql.migrations(__package__ or "")
         with self._file.with_suffix(".migration").open("ab") as turn, self._connection() as connection:
             fcntl.flock(turn, fcntl.LOCK_EX)
@@ -34,11 +34,8 @@ class SqliteStore:
             if version == 0:  # Full auto-vacuum shrinks the file as results expire.
                 for pragma in ("page_size = 8192", "auto_vacuum = FULL", "journal_mode = WAL"):
                     _execute(connection, f"PRAGMA {pragma}")
-            for number, script in enumerate(scripts[version:], version + 1):
-                connection.execute(f"PRAGMA busy_timeout = {_PATIENCE_S * 1000:.0f}")
-                connection.executescript(
-                    f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT; PRAGMA busy_timeout = 0"
-                )
+            if version < len(scripts):
+                _upgrade(connection, scripts, version)
             return len(scripts) - version
 
     def check_schema(self) -> None:
@@ -127,6 +124,22 @@ class _Transaction(sql.SqlTransaction):
     def _write(self, statement: str, *values: object) -> sql.Rows:
         self._begin()
         return self._read(statement, *values)
+
+
+def _upgrade(connection: sqlite3.Connection, scripts: Sequence[str], version: int) -> None:
+    _execute(connection, "BEGIN IMMEDIATE")
+    for number, script in enumerate(scripts[version:], version + 1):
+        statement = ""
+        for part in script.split(";"):  # `executescript` would commit what came before.
+            statement += f"{part};"
+            if sqlite3.complete_statement(statement):
+                try:
+                    connection.execute(statement)
+                except sqlite3.DatabaseError as error:
+                    raise sql.failed_migration(number, error) from error
+                statement = ""
+    connection.execute(f"PRAGMA user_version = {len(scripts)}")
+    connection.execute("COMMIT")
 
 
 def _version(connection: sqlite3.Connection) -> int:

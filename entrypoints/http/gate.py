@@ -1,6 +1,7 @@
 """Every request passes here: its Host and Origin are checked, then its token."""
 
 import json
+import logging
 import secrets
 from typing import Any
 
@@ -8,18 +9,23 @@ import anyio
 import anyio.to_thread
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...domain.access import Caller
-from ...domain.errors import Code, Failure
+from ...domain.errors import Code, Failure, Unavailable, WrongSchema
 from ..bootstrap import App
 from ..mcp.desk import error_body
+from ..remote import rpc_error
 
 _CALLER = "forebay.caller"
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
-_SERVER_ERROR = -32000
 _STATUSES = {Code.FORBIDDEN: 403, Code.NOT_FOUND: 404, Code.TOO_LARGE: 413, Code.UNAVAILABLE: 503}
+_FOREIGN = {
+    421: "This server does not answer to that name. Its administrator can add the name to ALLOWED_HOSTS.",
+    403: "This server does not answer pages of that origin. Its administrator can add it to ALLOWED_ORIGINS.",
+}
+_log = logging.getLogger(__name__)
 
 
 class Gate:
@@ -40,7 +46,7 @@ class Gate:
 
     async def _refusal(self, request: Request) -> Response | None:
         if refusal := await self._security.validate_request(request):
-            return refusal
+            return PlainTextResponse(_FOREIGN[refusal.status_code], refusal.status_code)
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         secret = secret.strip() if scheme.lower() == "bearer" else ""
         if request.scope["path"] == "/healthz" or (request.scope["path"] == "/metrics" and self._scrapes(secret)):
@@ -69,9 +75,10 @@ def is_member(request: Request) -> bool:
 
 
 def failed(request: Request, failure: Failure, status: int | None = None) -> Response:
-    body = json.loads(error_body(failure))
-    if request.scope["path"] == "/mcp":  # MCP clients pass on a JSON-RPC error, but not an HTTP status.
-        error = {"code": _SERVER_ERROR, "message": failure.message, "data": body["error"]}
-        body = {"jsonrpc": "2.0", "id": None, "error": error}
+    if isinstance(failure, Unavailable) and not isinstance(failure, WrongSchema) and not is_member(request):
+        _log.error(failure.message)  # PostgreSQL's reasons name roles and databases, which strangers need not learn.
+        failure = Unavailable("The database is unavailable. Try again; the server's log has the reason.")
+    # MCP clients pass on a JSON-RPC error, but not an HTTP status.
+    body = rpc_error(failure) if request.scope["path"] == "/mcp" else json.loads(error_body(failure))
     status = status or _STATUSES.get(failure.code, 400)
     return JSONResponse(body, status, _HEADERS.get(status))

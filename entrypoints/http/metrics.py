@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
@@ -12,7 +13,7 @@ from ...domain.services import changes
 from ..bootstrap import App
 
 _RECENT_JOBS = 500
-_QUANTILES = (0.5, 0.95, 1.0)
+_PERCENTILES = (50, 95, 100)
 _ALL = 2**62
 
 
@@ -23,7 +24,8 @@ def scrape(app: App, projects: list[Project] | None) -> bytes:
     gauges.alive.set(app.stores.main.supervised())
     gauges.heartbeat.set(report.seen_at.timestamp() if report else 0)
     gauges.paused.set(app.directory.paused())
-    for project in projects or app.directory.projects():
+
+    def measure(project: Project) -> None:
         blocked = report is not None and not {EVERYWHERE, project.name}.isdisjoint(report.blocked)
         gauges.blocked.labels(project.name).set(blocked)
         try:
@@ -31,6 +33,9 @@ def scrape(app: App, projects: list[Project] | None) -> bytes:
             gauges.up.labels(project.name).set(1)
         except Unavailable:
             gauges.up.labels(project.name).set(0)
+
+    with ThreadPoolExecutor(16) as threads:  # In turn, a few silent databases would outlast the scrape's time limit.
+        list(threads.map(measure, projects or app.directory.projects()))
     return generate_latest(gauges.registry)
 
 
@@ -45,8 +50,8 @@ class _Gauges:
         self.blocked = self._gauge("blocked_cleanups", "1 if a clean-up holds up the project's jobs.", "project")
         self.jobs = self._gauge("jobs", "Jobs by status.", "project", "status")
         self.oldest = self._gauge("oldest_queued_age_seconds", "0 when no job is queued.", "project")
-        self.wait = self._gauge("job_wait_seconds", f"From submission to start, {recent}.", "project", "quantile")
-        self.run = self._gauge("job_run_seconds", f"From start to end, {recent}.", "project", "quantile")
+        self.wait = self._gauge("job_wait_seconds", f"From submission to start, {recent}.", "project", "percentile")
+        self.run = self._gauge("job_run_seconds", f"From start to end, {recent}.", "project", "percentile")
 
     def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
         return Gauge(name, meaning, labels, namespace="forebay", registry=self.registry)
@@ -69,5 +74,5 @@ def _measure(app: App, project: Project, gauges: _Gauges) -> None:
 
 def _spread(gauge: Gauge, project: str, seconds: Iterable[float]) -> None:
     ordered = sorted(seconds)
-    for quantile in _QUANTILES if ordered else ():
-        gauge.labels(project, quantile).set(ordered[math.ceil(quantile * len(ordered)) - 1])
+    for percentile in _PERCENTILES if ordered else ():
+        gauge.labels(project, percentile).set(ordered[math.ceil(percentile * len(ordered) / 100) - 1])

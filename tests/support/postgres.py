@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -68,9 +68,7 @@ def _binaries():
 def binaries():
     if not _binaries() and not apt_install("postgresql"):
         conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-        assert conda, (
-            "The tests need PostgreSQL. Install it, or micromamba, or set FOREBAY_TEST_DATABASE_URL."
-        )
+        assert conda, "The tests need PostgreSQL. Install it, or micromamba, or set FOREBAY_TEST_DATABASE_URL."
         command = [
             conda,
             "create",
@@ -91,9 +89,7 @@ class Server:
 
     def __init__(self, url):
         name = psycopg.conninfo.conninfo_to_dict(url).get("dbname", "")
-        assert name.startswith(TEST_PREFIX), (
-            f"A test database's name must start with {TEST_PREFIX}, unlike {name!r}."
-        )
+        assert name.startswith(TEST_PREFIX), f"A test database's name must start with {TEST_PREFIX}, unlike {name!r}."
         self.url = url
 
     def execute(self, statement, values=None):
@@ -159,6 +155,21 @@ class Cluster(Server):
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(number)
         return processes
+
+    @contextmanager
+    def frozen(self):
+        processes = self.signal_all(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
+
+    def stop(self):
+        """A fast shutdown, as a service manager makes it."""
+        self._process.send_signal(signal.SIGINT)
+        self._process.wait()
 
     def kill(self):
         processes = self.signal_all(signal.SIGKILL)

@@ -1,0 +1,173 @@
+"""PostgreSQL dies, freezes and drops connections under a running installation."""
+
+import queue
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+
+import psycopg
+import pytest
+from team.racers import submit
+
+from forebay.adapters.postgres import connections, sessions
+from forebay.adapters.postgres.store import PostgresStore
+from forebay.domain.access import LOCAL
+from forebay.domain.errors import Code, Effect, Unavailable
+from support.postgres import Cluster, Server
+from support.site import Site
+from support.waiting import alive, until
+from support.wire import HttpCaller
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with closing(Cluster()) as made:
+        yield made
+
+
+@pytest.fixture
+def site(tmp_path, cluster):
+    with Site(tmp_path, cluster.create_database()) as made:
+        yield made
+
+
+@contextmanager
+def killed(cluster):
+    cluster.kill()
+    try:
+        yield
+    finally:
+        cluster.start()
+
+
+def holder(url):
+    return Server(url).execute(sessions.SUPERVISED)
+
+
+@contextmanager
+def lock_taken_away(url):
+    """Waiting in line for the lock, this gets it before the worker can ask again."""
+    ((pid,),) = holder(url)
+    with psycopg.connect(url, autocommit=True) as rival, ThreadPoolExecutor(1) as thread:
+        waiting = thread.submit(rival.execute, f"SELECT pg_advisory_lock({sessions.LOCK_CLASS}, 0)")
+        until(
+            lambda: Server(url).execute(
+                "SELECT 1 FROM pg_locks WHERE pid = %s AND NOT granted", [rival.info.backend_pid]
+            )
+        )
+        Server(url).execute("SELECT pg_terminate_backend(%s)", [pid])
+        waiting.result()
+        yield
+
+
+def test_an_outage_is_503_and_fails_no_job_and_all_recovers_unaided(site, cluster):
+    site.set(lease_seconds=200)
+    token, worker, api, marks = site.member(), site.worker(), site.http(), site.marks()
+    ada, stranger = HttpCaller(api.url, token), HttpCaller(api.url, None)
+    job_id = ada.submit("hold", marks=marks)
+    until(marks.starts)
+    for outage in (killed(cluster), cluster.frozen()):
+        with outage, ThreadPoolExecutor(30) as threads:
+            answers = list(threads.map(lambda _: ada.post("echo"), range(30)))
+            assert {(answer.status_code, answer.headers["Retry-After"]) for answer in answers} == {(503, "2")}
+            refusal = ada.refusal("get_calculation_job", job_id=job_id)
+            assert (refusal.code, refusal.effect) == (Code.UNAVAILABLE, Effect.NOT_APPLIED)
+            assert (stranger.http.get("/healthz").status_code, ada.http.get("/metrics").status_code) == (503, 503)
+        until(lambda: stranger.http.get("/healthz").json().get("worker"))
+        ada.run("echo")
+    marks.release()
+    assert (ada.ended(job_id)["status"], marks.starts()) == ("succeeded", 1)
+    assert len(ada.data("list_calculation_jobs")) == 3
+    logs = worker.log.read_text() + api.log.read_text()
+    assert ("unavailable" in logs, cluster.PASSWORD in logs, "Traceback" in logs) == (True, False, False)
+
+
+def test_what_starts_during_an_outage_waits_for_its_end_and_http_starts_no_worker(site, cluster):
+    token = site.member()
+    site.set(autostart_worker="true")
+    with killed(cluster):
+        ada, worker = HttpCaller(site.http().url, token), site.spawn("worker")
+        until(lambda: "unavailable" in worker.log.read_text())
+        assert ada.refusal("echo").code is Code.UNAVAILABLE
+    until(lambda: ada.http.get("/healthz").is_success)
+    ada.run("echo")
+    worker.terminate()
+    worker.wait()
+    assert "No worker is running" in ada.job(ada.submit("echo"), 1)["note"]
+    assert "forebay_worker_alive 0.0" in ada.http.get("/metrics").text
+
+
+def test_while_one_caller_waits_for_a_frozen_database_the_others_are_refused(site, cluster, monkeypatch):
+    store, attempts, connect = site.app().stores.main, [], connections.connect
+    store.supervised()
+
+    def refused(_=None):
+        with pytest.raises(Unavailable):
+            store.supervised()
+
+    with cluster.frozen(), ThreadPoolExecutor(10) as threads:
+        refused()
+        monkeypatch.setattr(connections, "connect", lambda url: attempts.append(time.monotonic()) or connect(url))
+        list(threads.map(refused, range(10)))
+        assert len(attempts) == 1
+    assert store.supervised() is False
+
+
+def test_a_worker_without_its_lock_claims_nothing_and_keeps_its_jobs_if_it_gets_it_back(site):
+    site.set(lease_seconds=200)
+    url = site.environment["FOREBAY_DATABASE_URL"]
+    worker, desk, marks = site.worker(), site.desk(), site.marks()
+    running = desk.submit("hold", marks=marks)
+    until(marks.starts)
+    with lock_taken_away(url):
+        until(lambda: "Another worker has taken over" in worker.log.read_text())
+        waiting = desk.submit("echo")
+        assert desk.job(waiting, wait_seconds=2)["status"] == "queued"
+    assert desk.ended(waiting)["status"] == "succeeded"
+    marks.release()
+    assert (desk.ended(running)["status"], marks.starts()) == ("succeeded", 1)
+
+
+def test_the_jobs_of_a_worker_without_its_lock_stop_when_their_leases_end(site):
+    site.set(lease_seconds=4)
+    site.worker()
+    desk, marks = site.desk(), site.marks()
+    job_id = desk.submit("hold", marks=marks, daemon="obey")
+    processes = marks.processes()
+    with lock_taken_away(site.environment["FOREBAY_DATABASE_URL"]):
+        until(lambda: not any(map(alive, processes)))
+    assert (desk.ended(job_id)["status"], marks.starts()) == ("interrupted", 1)
+    desk.run("echo")
+
+
+def test_the_listener_reconnects(site, cluster):
+    app, heard = site.app(), queue.SimpleQueue()
+    store = PostgresStore(site.environment["FOREBAY_DATABASE_URL"])
+    stop = store.listen(lambda job_id, status: heard.put(job_id))
+
+    def hears():
+        job_id = submit(app, LOCAL)
+        with suppress(queue.Empty):
+            while heard.get(timeout=1) != job_id:
+                pass
+            return True
+
+    until(hears)
+    with killed(cluster):
+        pass
+    until(hears)
+    stop()
+
+
+def test_a_process_that_freezes_in_a_transaction_loses_the_projects_lock(site):
+    def admitted():
+        with suppress(Unavailable):
+            return submit(site.app(), LOCAL)
+
+    def freeze():
+        with site.app().stores.main.transaction() as tx:
+            tx.lock_project(LOCAL.project)
+            until(admitted)
+
+    with pytest.raises(Unavailable):
+        freeze()

@@ -1,0 +1,86 @@
+"""A small tmpfs stands for the disk. Mounting one takes root."""
+
+import os
+import subprocess
+from contextlib import ExitStack, closing, contextmanager
+
+import pytest
+
+from forebay.domain.errors import Code
+from support.postgres import Cluster, unprivileged
+from support.site import Site
+from support.waiting import until
+
+FLOOD = "stream = open('flood', 'wb', buffering=0)\nwhile True: stream.write(bytes(65536))"
+
+
+def big(megabytes):
+    return f"Path('big').write_bytes(os.urandom({megabytes} * 2**20)); context.keep(Path('big'))"
+
+
+@contextmanager
+def small_disk(path, megabytes):
+    path.mkdir()
+    options = f"size={megabytes}m,mode=700,uid={unprivileged().get('user', os.geteuid())}"
+    sudo = ["sudo", "-n"] if os.geteuid() and os.environ.get("CI") else []
+    mounted = subprocess.run([*sudo, "mount", "-t", "tmpfs", "-o", options, "tmpfs", path], capture_output=True)
+    if mounted.returncode and not os.environ.get("CI"):
+        pytest.skip("Mounting a small disk takes root.")
+    assert mounted.returncode == 0, mounted.stderr
+    try:
+        yield path
+    finally:
+        subprocess.run([*sudo, "umount", "--lazy", path], check=True)
+
+
+def check_failed(desk, code, words):
+    job = desk.ended(desk.submit("script", code=code))
+    assert (job["status"], job["error_code"], words in job["error_message"]) == (
+        "failed",
+        "CALCULATION_FAILED",
+        True,
+    ), job
+
+
+def test_a_full_disk_fails_the_job_and_not_the_sqlite_store_beside_it(tmp_path):
+    with small_disk(tmp_path / "home", 24), Site(tmp_path) as site:
+        site.worker()
+        desk = site.desk()
+        before = desk.run("echo", value="kept")
+        check_failed(desk, FLOOD, "No space left")
+        check_failed(desk, big(15), "no room for its result")
+        desk.run("script", code=big(3))
+        assert desk.read(before, "/value") == "kept"
+
+
+def test_a_disk_that_another_program_fills_refuses_jobs_until_there_is_room(tmp_path):
+    with small_disk(tmp_path / "home", 8) as disk, Site(tmp_path) as site:
+        site.worker()
+        desk, marks = site.desk(), site.marks()
+        before, running = desk.run("echo", value="kept"), desk.submit("hold", marks=marks)
+        until(marks.starts)
+        with pytest.raises(OSError, match="No space"):
+            (disk / "other").write_bytes(bytes(8 * 2**20))
+        refusal = desk.refusal("echo", value="x" * 20_000)
+        assert (refusal.code, "disk is full" in refusal.message) == (Code.UNAVAILABLE, True)
+        assert desk.read(before, "/value") == "kept"
+        (disk / "other").unlink()
+        marks.release()
+        assert desk.ended(running)["status"] == "succeeded"
+        desk.run("echo")
+
+
+def test_a_result_too_large_for_postgresqls_disk_fails_only_its_job(tmp_path):
+    with ExitStack() as stack:
+        cluster = stack.enter_context(closing(Cluster()))
+        disk = stack.enter_context(small_disk(cluster.folder / "small", 24))
+        cluster.execute(f"CREATE TABLESPACE small LOCATION '{disk}'")
+        url = cluster.create_database()
+        cluster.execute(f"ALTER DATABASE {url.rpartition('/')[2]} SET TABLESPACE small")
+        site = stack.enter_context(Site(tmp_path, url))
+        site.worker()
+        desk = site.desk()
+        before = desk.run("echo", value="kept")
+        check_failed(desk, big(30), "no room for its result")
+        desk.run("script", code=big(8))
+        assert desk.read(before, "/value") == "kept"

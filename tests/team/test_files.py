@@ -1,0 +1,146 @@
+"""Files and the command line, against a team server."""
+
+import json
+import os
+
+import pytest
+
+from forebay.domain.access import Role
+from forebay.domain.errors import Code
+from support.postgres import free_port
+from support.site import TOWN
+from support.waiting import until
+from support.wire import HttpCaller
+
+UPLOAD_BYTES_MAX = 500_000
+
+
+@pytest.fixture(scope="module")
+def site(shared_site):
+    shared_site.set(max_upload_bytes=UPLOAD_BYTES_MAX)
+    shared_site.url = shared_site.http().url
+    shared_site.worker()
+    return shared_site
+
+
+@pytest.fixture
+def ada(site, project):
+    return HttpCaller(site.url, site.member("ada", project))
+
+
+@pytest.fixture
+def folder(site, ada, project):
+    return site.folder / project
+
+
+@pytest.fixture
+def outside(folder):
+    """Its name starts with the project folder's, which a comparison of text would fall for."""
+    made = folder.with_name(f"{folder.name}-outside")
+    made.mkdir()
+    (made / "town.inp").write_bytes(TOWN.read_bytes())
+    return made
+
+
+def put(caller, path, content=b"new", **asked):
+    return caller.http.put("/files", params={"path": path, **asked}, content=content)
+
+
+def test_no_path_or_link_leads_out_of_the_project_folder(ada, folder, outside):
+    (folder / "file.inp").symlink_to(outside / "town.inp")
+    (folder / "way").symlink_to(outside)
+    (folder / "dangling.inp").symlink_to(outside / "new.inp")
+    (folder / "loop").symlink_to("loop")
+    paths = ["file.inp", "way/town.inp", "way/new.inp", "dangling.inp", "loop/../way/town.inp"]
+    for path in [*paths, f"../{outside.name}/town.inp", str(outside / "town.inp")]:
+        for tool in ("run_simulation", "describe_network"):
+            assert ada.refusal(tool, network=path).code is Code.FORBIDDEN, path
+        assert put(ada, path, overwrite=True).status_code == 403, path
+    assert ada.refusal("run_simulation", network="~/town.inp").code is Code.NOT_FOUND
+    assert {file.name: file.read_bytes() for file in outside.iterdir()} == {"town.inp": TOWN.read_bytes()}
+
+
+def test_a_link_within_the_folder_works_and_turning_it_later_changes_nothing(site, ada, folder, outside):
+    (folder / "own.txt").write_text("own")
+    (folder / "link").symlink_to("own.txt")
+    marks = site.marks()
+    job_id = ada.submit("hold", marks=marks, file="link")
+    (folder / "own.txt").unlink()
+    (folder / "own.txt").symlink_to(outside / "town.inp")
+    marks.release()
+    ada.ended(job_id)
+    assert ada.read(job_id, "/summary/text") == "own"
+
+
+def test_a_network_cannot_have_files_read_or_written(ada, folder, outside):
+    (folder / "plain.inp").write_bytes(TOWN.read_bytes())
+    expected = ada.read(ada.run("run_simulation", network="plain.inp", duration=3600), "/summary")
+    os.mkfifo(outside / "pipe")  # Whoever opened it would never return.
+    for lines in (
+        f"[OPTIONS]\nHYDRAULICS SAVE {outside}/saved\nMap {outside}/map\n[REPORT]\nFILE {outside}/report\nNODES ALL",
+        f"[options]\n hydraulics\tuse {outside}/pipe\n[BACKDROP]\nFILE {outside}/pipe",
+    ):
+        (folder / "naming.inp").write_text(TOWN.read_text().replace("[END]", "") + f"\n{lines}\n[END]\n")
+        assert ada.read(ada.run("run_simulation", network="naming.inp", duration=3600), "/summary") == expected
+    assert {file.name for file in outside.iterdir()} == {"town.inp", "pipe"}
+
+
+def test_a_deck_cannot_include_a_file_from_outside(ada, folder, outside):
+    (folder / "way").symlink_to(outside)
+    for included in ("way/town.inp", f"../{outside.name}/town.inp", outside / "town.inp"):
+        (folder / "A.DATA").write_text(f"RUNSPEC\nINCLUDE\n'{included}' /\n")
+        assert ada.refusal("run_reservoir_simulation", deck="A.DATA").code is Code.FORBIDDEN
+
+
+def test_an_upload_overwrites_only_when_an_editor_asks(site, ada, folder, project):
+    analyst = HttpCaller(site.url, site.member("an", project, Role.ANALYST))
+    assert put(HttpCaller(site.url, site.member("vi", project, Role.VIEWER)), "x").status_code == 403
+    assert put(analyst, "März/a b%.csv", b"first").status_code == 200
+    assert "--overwrite" in put(ada, "März/a b%.csv").json()["error"]["message"]
+    assert put(analyst, "März/a b%.csv", overwrite=True).status_code == 403
+    assert (folder / "März/a b%.csv").read_bytes() == b"first"
+    assert put(ada, "März/a b%.csv", overwrite=True).status_code == 200
+    assert {file.name: file.read_bytes() for file in (folder / "März").iterdir()} == {"a b%.csv": b"new"}
+    for path in ("", "März", "März/a b%.csv/x", "a\0b", "a\nb", "x" * 5000):
+        assert put(ada, path).status_code == 400, path
+
+
+def test_an_upload_loses_to_a_file_that_appears_meanwhile(ada, folder):
+    def content():
+        yield b"late"
+        until(lambda: list(folder.iterdir()))
+        (folder / "a.txt").write_text("early")
+
+    assert put(ada, "a.txt", content()).status_code == 400
+    assert (folder / "a.txt").read_text() == "early"
+
+
+def test_an_upload_that_is_too_large_or_breaks_off_leaves_nothing(ada, folder):
+    def broken():
+        yield b"half"
+        until(lambda: list(folder.iterdir()))
+        raise InterruptedError
+
+    assert put(ada, "big", bytes(UPLOAD_BYTES_MAX + 1)).status_code == 413
+    assert put(ada, "big", iter([bytes(UPLOAD_BYTES_MAX), b"x"])).status_code == 413
+    with pytest.raises(InterruptedError):
+        put(ada, "half", broken())
+    until(lambda: not list(folder.iterdir()))
+    assert put(ada, "big", bytes(UPLOAD_BYTES_MAX)).status_code == 200
+
+
+def test_an_engineer_with_only_a_token_uploads_runs_and_reads(site, project, tmp_path):
+    laptop = {"FOREBAY_TOKEN": site.member("ada", project), "FOREBAY_HOME": str(tmp_path / "home")}
+
+    def forebay(*words, url=site.url, check=True, **more):
+        return site.cli(*words, "--url", url, env=laptop | more, cwd=tmp_path, check=check)
+
+    assert forebay("upload", TOWN, "--to", "models/town.inp").stdout == "models/town.inp\n"
+    assert "exists" in forebay("upload", TOWN, "--to", "models/town.inp", check=False).stderr
+    result = json.loads(forebay("run", "run_simulation", "network=models/town.inp", "duration=3600", "--json").stdout)
+    (job,) = json.loads(forebay("jobs", "list", "--json", url=f"{site.url}/mcp").stdout)
+    assert json.loads(forebay("jobs", "result", job["job_id"], "/summary", "--json").stdout) == result["summary"]
+    refused = forebay("jobs", "list", check=False, FOREBAY_TOKEN="wrong")
+    assert (refused.returncode, refused.stderr.split(":")[0]) == (1, "FORBIDDEN")
+    assert forebay("jobs", "list", url=f"http://127.0.0.1:{free_port()}", check=False).stderr.startswith("UNAVAILABLE")
+    assert not (tmp_path / "home").exists()

@@ -1,0 +1,99 @@
+"""Formats, on both SQL stores."""
+
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import psycopg
+import pytest
+from team.racers import submit
+
+from forebay.adapters import sql
+from forebay.adapters.postgres.store import PostgresStore
+from forebay.adapters.sqlite.store import SqliteStore
+from forebay.domain.access import LOCAL
+from forebay.domain.errors import Unavailable, WrongSchema
+from forebay.domain.jobs.job import Selection
+from support.postgres import Server, free_port
+from support.site import Site
+
+ADD = "ALTER TABLE jobs ADD COLUMN note text; CREATE TABLE notes (job text);"
+FILL = "UPDATE jobs SET note = '100% ' || status; INSERT INTO notes SELECT id FROM jobs;"
+BREAK = "DELETE FROM jobs; CREATE TABLE half (x text); INSERT INTO nowhere VALUES (1);"
+
+
+def scripts(store):
+    return sql.migrations(type(store).__module__.rpartition(".")[0])
+
+
+def rows(site, statement):
+    if url := site.environment["FOREBAY_DATABASE_URL"]:
+        return Server(url).execute(statement)
+    with closing(sqlite3.connect(site.home / "forebay.sqlite")) as connection:
+        return connection.execute(statement).fetchall()
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_racing_migrations_apply_each_step_once(kind, request, tmp_path):
+    url = kind == "postgres" and request.getfixturevalue("database_url")
+    stores = [PostgresStore(url) if url else SqliteStore(tmp_path / "a.sqlite") for _ in range(6)]
+    steps = [*scripts(stores[0]), ADD, FILL]
+    with ThreadPoolExecutor(len(stores)) as threads:
+        assert sorted(threads.map(lambda store: store.migrate(steps), stores)) == [0] * 5 + [len(steps)]
+    for store in stores:
+        store.close()
+
+
+def test_an_upgrade_of_several_steps_keeps_the_data(any_site, monkeypatch):
+    app = any_site.app()
+    job = app.jobs.get(LOCAL, submit(app, LOCAL, "once", "välue"))
+    later = [*scripts(app.stores.main), ADD, FILL]
+    monkeypatch.setattr(sql, "migrations", lambda _: later)
+    with pytest.raises(WrongSchema, match="Run `forebay migrate`"):
+        app.stores.main.check_schema()
+    assert (app.stores.main.migrate(), app.stores.main.migrate()) == (2, 0)
+    assert rows(any_site, "SELECT job, note FROM notes, jobs") == [(job.id, "100% queued")]
+    assert any_site.app().jobs.get(LOCAL, job.id) == job
+    assert submit(any_site.app(), LOCAL, "once", "välue") == job.id
+
+
+def test_a_failing_step_changes_nothing_and_says_why(any_site):
+    app = any_site.app()
+    store, job_id = app.stores.main, submit(app, LOCAL)
+    with pytest.raises(Unavailable, match=r"Migration 3 failed.*nowhere"):
+        store.migrate([*scripts(store)[:1], ADD, BREAK])
+    store.check_schema()
+    with store.transaction() as tx:
+        assert [job.id for job in tx.jobs(Selection(LOCAL.project), 9)] == [job_id]
+    for statement in ("SELECT * FROM half", "SELECT note FROM jobs"):
+        with pytest.raises((sqlite3.OperationalError, psycopg.ProgrammingError)):
+            rows(any_site, statement)
+
+
+def test_every_command_refuses_a_newer_format(any_site):
+    store = any_site.app().stores.main
+    store.migrate([*scripts(store), ADD])
+    for words in (["worker"], ["serve", "--http", "--port", free_port()], ["migrate"]):
+        done = any_site.cli(*words, check=False, timeout=120)
+        assert (done.returncode, "Upgrade Forebay" in done.stderr) == (1, True), done.stderr
+
+
+def test_only_migrate_migrates_postgresql(tmp_path, database_url):
+    with Site(tmp_path) as site:
+        site.set(database_url=database_url)
+        for words in (["worker"], ["serve", "--http", "--port", free_port(), "--workers", 4]):
+            done = site.cli(*words, check=False, timeout=120)
+            assert (done.returncode, "Run `forebay migrate`" in done.stderr) == (1, True), done.stderr
+        assert rows(site, "SELECT * FROM pg_tables WHERE schemaname = 'public'") == []
+        assert site.cli("migrate").stdout == f"main database: {len(scripts(site.app().stores.main))} applied\n"
+        site.app().stores.main.check_schema()
+
+
+def test_an_http_server_does_not_migrate_sqlite_either(site):
+    assert "Run `forebay migrate`" in site.cli("serve", "--http", "--port", free_port(), check=False).stderr
+
+
+@pytest.mark.parametrize("address", ["/production", "/forebay_test", "", "/forebay_test_a?dbname=production"])
+def test_the_tests_refuse_a_database_that_is_not_named_for_them(address):
+    with pytest.raises(AssertionError, match="must start with forebay_test_"):
+        Server(f"postgresql://127.0.0.1:1{address}")

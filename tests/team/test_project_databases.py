@@ -1,0 +1,120 @@
+"""Projects with databases of their own, and the worker's turns."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from forebay.adapters.postgres.store import PostgresStore
+from forebay.domain.errors import Code, Unavailable
+from support.postgres import Server, free_port
+from support.waiting import until
+from support.wire import HttpCaller
+
+
+def add(site, name, url):
+    site.set(secret_key="a long and random key")
+    site.cli("admin", "add-project", name, "--folder", site.folder / name, "--database", url)
+    return site.member("ada", name)
+
+
+@pytest.fixture
+def second_url(postgres):
+    url = postgres.create_database()
+    yield url
+    postgres.drop_database(url)
+
+
+def test_jobs_live_in_the_projects_database_whose_address_is_encrypted(second_url, team_site):
+    site, main = team_site, Server(team_site.environment["FOREBAY_DATABASE_URL"])
+    keyless = site.cli("admin", "add-project", "own", "--folder", "own", "--database", second_url, check=False)
+    assert "FOREBAY_SECRET_KEY" in keyless.stderr
+    add(site, "own", second_url)
+    site.worker()
+    job_id = site.desk("ada", "own").run("echo")
+    assert (Server(second_url).execute("SELECT id FROM jobs"), main.execute("SELECT id FROM jobs")) == ([(job_id,)], [])
+    assert "forebay_test_" not in str(main.execute("SELECT * FROM records"))
+    site.set(secret_key="another key")
+    refusal = site.desk("ada", "own").refusal("get_calculation_job", job_id=job_id)
+    assert (refusal.code, "not the key" in refusal.message) == (Code.UNAVAILABLE, True)
+
+
+def test_migrate_reaches_every_project_database_and_names_those_that_fail(second_url, team_site, postgres):
+    add(team_site, "gone", gone := postgres.create_database())
+    add(team_site, "own", second_url)
+    postgres.drop_database(gone)
+    Server(second_url).execute("DROP TABLE jobs, records, pieces, forebay_migrations")
+    ada = team_site.desk("ada", "own")
+    assert "forebay migrate" in ada.refusal("echo").message
+    done = team_site.cli("migrate", check=False)
+    assert (done.returncode, "Project gone is not migrated" in done.stderr) == (1, True)
+    assert ada.data("echo")["status"] == "queued"
+
+
+def test_projects_take_turns_and_an_unlisted_one_is_told(second_url, team_site):
+    add(team_site, "quiet", second_url)
+    team_site.member("ada", "busy")
+    team_site.member("ada", "unlisted")
+    busy, quiet, unlisted = (team_site.desk("ada", name) for name in ("busy", "quiet", "unlisted"))
+    team_site.set(concurrency=1, worker_projects="busy, quiet")
+    team_site.worker()
+    quiet.run("echo")
+    marks, ignored = team_site.marks(), unlisted.submit("echo")
+    busy.submit("hold", marks=marks)
+    until(marks.starts)
+    jobs = [(desk, desk.submit("echo")) for desk in [busy] * 6 + [quiet] * 2]
+    marks.release()
+    order = sorted(jobs, key=lambda job: job[0].ended(job[1])["started_at"])
+    assert [desk for desk, _ in order[:4]] == [quiet, busy, quiet, busy]
+    assert "WORKER_PROJECTS" in unlisted.job(ignored)["note"]
+
+
+def test_a_frozen_or_dead_project_database_stops_no_other_project(own_cluster, team_site):
+    site = team_site
+    tokens = add(site, "own", own_cluster.url), site.member("ada", "north")
+    site.set(metrics_token="scraper", concurrency=1, lease_seconds=6)
+    site.worker()
+    url = site.http().url
+    own, north, scraper = (HttpCaller(url, token) for token in (*tokens, "scraper"))
+    marks = site.marks()
+    job_id = own.submit("hold", marks=marks)  # It has the only slot, until its lease ends.
+    until(marks.starts)
+
+    def others_go_on():
+        with ThreadPoolExecutor(20) as threads:
+            refusals = threads.map(lambda _: own.refusal("list_calculation_jobs").code, range(20))
+            north.run("echo")
+        assert set(refusals) == {Code.UNAVAILABLE}
+        text = scraper.http.get("/metrics").text
+        assert 'forebay_project_up{project="own"} 0.0' in text
+        assert 'forebay_project_up{project="north"} 1.0' in text
+
+    with own_cluster.frozen():
+        others_go_on()
+    own_cluster.kill()
+    others_go_on()
+    own_cluster.start()
+    until(lambda: 'forebay_project_up{project="own"} 1.0' in scraper.http.get("/metrics").text)
+    own.run("echo")
+    assert (own.ended(job_id)["status"], marks.starts()) == ("interrupted", 1)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "postgresql://ada:hunter2@127.0.0.1:{port}/db",
+        "postgresql://ada:hunter2%zz@127.0.0.1:{port}/db",
+        "postgresql://127.0.0.1:hunter2/x@127.0.0.1:{port}/db",
+        "postgresql://ada@127.0.0.1:{port}/db?pasword=hunter2",
+        "postgresql://ada:hunter2@[::1/db",
+    ],
+)
+def test_an_error_never_repeats_the_address(address, caplog):
+    with pytest.raises(Unavailable) as caught, PostgresStore(address.format(port=free_port())).transaction():
+        pass
+    assert "hunter2" not in caught.value.message + caplog.text
+    assert "127.0.0.1" not in caught.value.message
+
+
+def test_a_project_folder_cannot_hold_forebays_own_files(site):
+    done = site.cli("admin", "add-project", "all", "--folder", site.root, check=False)
+    assert (done.returncode, "must not reach" in done.stderr) == (2, True)

@@ -1,0 +1,110 @@
+"""Four processes race on one PostgreSQL database, released together by a barrier."""
+
+from collections import Counter
+
+import pytest
+from team.racers import PROCESSES, Racers, cancel, claim, get, report, submit
+
+from forebay.domain.access import Caller
+from forebay.domain.errors import Code
+from forebay.domain.jobs.lifecycle import Adopted, Completed
+
+ROUNDS = range(25)
+EACH = range(PROCESSES)
+
+
+@pytest.fixture(scope="module")
+def racers():
+    with Racers() as made:
+        yield made
+
+
+@pytest.fixture
+def race(racers, shared_site):
+    return lambda plans, **more: racers.race(shared_site.environment | more, plans)
+
+
+@pytest.fixture
+def app(shared_site):
+    return shared_site.app()
+
+
+@pytest.fixture
+def ada(shared_site, project):
+    shared_site.member("ada", project)
+    return Caller("ada", project)
+
+
+def stored(app, caller):
+    return {job.id: job for job in app.jobs.list(caller, None, 1000, 0)[0]}
+
+
+def running(app, caller, lease_s=3600):
+    submit(app, caller)
+    return claim(app, caller.project, lease_s)
+
+
+def test_racing_retries_make_one_job(race, app, ada):
+    rounds = race([[(submit, ada, f"op-{n}") for n in ROUNDS] for _ in EACH])
+    assert [len(set(answers)) for answers in rounds] == [1] * len(ROUNDS)
+    assert {answers[0] for answers in rounds} == set(stored(app, ada))
+
+
+def test_of_conflicting_arguments_one_wins_and_the_others_are_told(race, app, ada):
+    rounds = race([[(submit, ada, f"op-{n}", racer) for n in ROUNDS] for racer in EACH])
+    jobs = stored(app, ada)
+    assert len(jobs) == len(ROUNDS)
+    for answers in rounds:
+        ((winner, job_id),) = ((racer, one) for racer, one in enumerate(answers) if one != Code.IDEMPOTENCY_CONFLICT)
+        assert jobs[job_id].request.arguments == {"value": winner}
+
+
+def test_the_cap_is_exact(race, app, ada):
+    """After the first race, each cancel makes room for one job, which all four try to take."""
+    cap = {"FOREBAY_MAX_OPEN_JOBS": "10"}
+    answers = Counter(one for answers in race([[(submit, ada)] * 5 for _ in EACH], **cap) for one in answers)
+    assert (answers[Code.QUEUE_FULL], len(stored(app, ada))) == (10, 10)
+    for job_id in stored(app, ada):
+        cancel(app, ada, job_id)
+        (answers,) = race([[(submit, ada)] for _ in EACH], **cap)
+        assert answers.count(Code.QUEUE_FULL) == PROCESSES - 1
+
+
+def test_concurrent_claims_take_each_job_once(race, app, ada):
+    ids = [submit(app, ada) for _ in range(60)]
+    claimed = [one for answers in race([[(claim, ada.project)] * 20 for _ in EACH]) for one in answers if one]
+    assert sorted(claimed) == sorted(ids)
+
+
+def test_one_operation_id_is_a_job_of_its_own_for_each_user_and_project(race, app, shared_site, project):
+    callers = [Caller(user, name) for user in ("ada", "bob") for name in (project, f"{project}-b")]
+    for caller in callers:
+        shared_site.member(caller.user, caller.project)
+    (ids,) = race([[(submit, caller, "same")] for caller in callers])
+    assert [list(stored(app, caller)) for caller in callers] == [[job_id] for job_id in ids]
+    for owner, answers in enumerate(race([[(get, caller, job_id) for job_id in ids] for caller in callers])):
+        assert [answer == Code.NOT_FOUND for answer in answers] == [racer != owner for racer in EACH]
+
+
+def test_a_cancel_that_races_completion_is_told_the_truth(race, app, ada):
+    ids = [running(app, ada) for _ in ROUNDS]
+    finisher, canceller = [(report, one, Completed(1)) for one in ids], [(cancel, ada, one) for one in ids]
+    for job_id, (written, *told) in zip(ids, race([finisher, *[canceller] * 3]), strict=True):
+        assert get(app, ada, job_id).status == written
+        assert set(told) <= {"succeeded": {"succeeded"}, "cancelled": {"cancel_requested", "cancelled"}}[written]
+
+
+def test_a_stale_generation_is_refused(race, app, ada):
+    ids = [running(app, ada) for _ in ROUNDS]
+    for job_id in ids:
+        report(app, job_id, Adopted(3600))
+    rounds = race([[(report, one, Completed(generation)) for one in ids] for generation in (1, 1, 2, 1)])
+    assert set(rounds) == {("refused", "refused", "succeeded", "refused")}
+
+
+def test_an_expired_lease_is_recovered_once(race, app, ada):
+    ids = [running(app, ada, lease_s=-60) for _ in ROUNDS]
+    for first, *others in race([[(get, ada, one) for one in ids] for _ in EACH]):
+        assert (first.status, first.error.code) == ("interrupted", Code.WORKER_LOST)
+        assert others == [first] * 3
+    assert claim(app, ada.project) is None
