@@ -82,14 +82,13 @@ class _Normal:
         sizes = np.sqrt((weights * self.series.signatures).sum(axis=0)) + 1e-9
         return weights / sizes, sizes
 
-    def scores(self, rows: slice, window: int, cap: float) -> Floats:
-        """[time, node]. One reading counts for `cap` standard deviations at most, so a spike sounds no alarm."""
-        weights = self.filters(window)[0]
-        reach = cap * np.sqrt((weights * (self.single @ weights)).sum(axis=0))
-        scores = _means(np.clip(self.errors(rows) @ weights, -reach, reach), window)
+    def scores(self, rows: slice, window: int, spread: Floats, threshold: float) -> Floats:
+        """[time, node]. One reading can raise a score only so far, so a spike sounds no alarm."""
         features = _means(self.series.features[rows], window)
         novelty = (features @ self.doubt * features).sum(axis=1) * max(window * self.series.step_s / 3600, 0.5)
-        return scores / np.sqrt(1 + novelty)[:, None]
+        each = self.errors(rows) @ self.filters(window)[0] / spread
+        reach = threshold * (0.8 * window**0.5 if window > 1 else 2) * np.sqrt(1 + novelty)[:, None]
+        return _means(np.clip(each, -reach, reach), window) / np.sqrt(1 + novelty)[:, None]
 
 
 def find_changes(series: Series, threshold: float, progress: Callable[[float], None]) -> tuple[list[Change], Floats]:
@@ -97,7 +96,6 @@ def find_changes(series: Series, threshold: float, progress: Callable[[float], N
     times, residuals = series.times_s, series.residuals.copy()
     shortest = 2 if series.step_s <= 1800 else 1
     windows = sorted({max(round(span / series.step_s), shortest) for span in _WINDOWS_S})
-    cap = threshold * (0.8 if shortest > 1 else 1.5)
     learning = max(round(LEARNING_S / series.step_s), 4)
     parts = times % DAY_S * _DAY_PARTS // DAY_S
     # How widely each score has really scattered at each time of day, starting from the theory's 1.
@@ -111,16 +109,18 @@ def find_changes(series: Series, threshold: float, progress: Callable[[float], N
         first = max(since, min(int(np.searchsorted(times, times[at] - _MEMORY_S)), at - 20 * learning))
         normal = _Normal(series, residuals, slice(first, at - min(learning, (at - since) // 4)), windows)
         lead = min(windows[-1], at - since)
-        scores = np.array([normal.scores(slice(at - lead, until), w, cap)[lead:] for w in windows])
         overall = squares.sum(axis=1, keepdims=True) / counts.sum(axis=1, keepdims=True)
         spread = np.sqrt(np.maximum((squares + 10 * overall) / (counts + 10), 1))
-        judged = scores / spread[:, parts[at:until]]
+        rows = slice(at - lead, until)
+        judged = np.array(
+            [normal.scores(rows, w, s[parts[rows]], threshold)[lead:] for w, s in zip(windows, spread, strict=True)]
+        )
         levels[at:until] = judged.max(axis=(0, 2))
         alarms = np.flatnonzero(np.abs(judged).max(axis=(0, 2)) > threshold)
         if not len(alarms):
             for row, part in enumerate(parts[at:until]):
                 shares = 1 / np.array(windows)[:, None]
-                squares[:, part] += np.minimum(scores[:, row] ** 2, 16 * spread[:, part] ** 2) * shares
+                squares[:, part] += np.minimum(judged[:, row] ** 2, 16) * spread[:, part] ** 2 * shares
                 counts[:, part] += shares
             at = until
             continue
@@ -162,7 +162,7 @@ def _describe(normal: _Normal, first: int, alarm: int, window: int, hindsight: i
     odds = probabilities(0.5 * (flows * sizes) ** 2 - 0.5 * np.square(np.log(flows) / 1.5))
     if not lasts:
         kind = "passing"
-    elif alone > 1.1 * abs(best) + 2:
+    elif alone > 1.02 * abs(best) + 1.5:
         kind = "sensor"
     else:
         kind = "burst" if scores.max() > 0.9 * abs(best) else "recovery"

@@ -56,7 +56,9 @@ def run_burst_detection(arguments: BurstDetection, context: Context) -> dict[str
             "sensors": [
                 {
                     "id": readings.names[at],
-                    "change_m" if at < len(model.nodes) else "change_lps": round(change.shift[at] * noise[at], 3),
+                    "change_m" if at < len(model.nodes) else "change_lps": round(
+                        float(change.shift[at] * noise[at]), 3
+                    ),
                 }
                 for at in np.argsort(-np.abs(change.shift))[:5]
             ],

@@ -5,9 +5,11 @@ and demands would move these sensors at these times, and what they would do to t
 pattern that model error could make counts for little, and readings from before the burst cancel that error.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import block_diag, cholesky, solve_triangular
-from scipy.linalg.lapack import dpotri
+from scipy.linalg.lapack import dpotri  # pyright: ignore[reportAttributeAccessIssue]
 
 from ..network import Floats, Indices
 from .blocks import average, gram, probabilities
@@ -121,15 +123,15 @@ class Evidence:
             level = later
         return np.concatenate(seen).reshape(-1, *raw.shape[2:])
 
-    def _covariances(self, slips: list[Floats]) -> list[Floats]:
-        """One for each cause of error, at its usual size. The first two are known; the others get fitted."""
+    def _covariances(self, slips: list[Floats]) -> list[Any]:
+        """One for each cause of error, at its usual size. The first is known; the others get fitted."""
         model, count, outputs = self.model, len(self.blocks), len(self._linear[0].to_outflow)
         tanks = len(model.rise)
         paths = self._seen(np.eye(count * outputs).reshape(count, outputs, -1)).reshape(-1, count, outputs)
 
         def passing(parts: list[Floats]) -> Floats:
             if not tanks:
-                return block_diag(*parts)
+                return np.asarray(block_diag(*parts))
             weighted = np.concatenate([paths[:, at] @ part for at, part in enumerate(parts)], axis=1)
             # A sensor's row of `paths` is 1 for itself, and otherwise touches only the tanks' columns.
             weighted = weighted.reshape(paths.shape)
@@ -143,14 +145,9 @@ class Evidence:
             np.diag(np.concatenate([np.zeros(model.sensors), slip / np.square(model.rise * span)]))
             for slip, span in zip(slips, self._spans_s, strict=True)
         ]
+        ends = model.network.link_ends[list(self.assumed)]
         wobble = [  # A burst's flow follows the pressure.
-            0.03
-            * after
-            * sum(
-                flow * part.to_outflow[:, model.network.link_ends[pipe]].mean(axis=1, keepdims=True)
-                for pipe, flow in self.assumed.items()
-            )
-            + np.zeros((outputs, 1))
+            0.03 * after * part.to_outflow[:, ends].mean(axis=2) * list(self.assumed.values())
             for part, after in zip(self._linear, self.after, strict=True)
         ]
         initial = (

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from ..network import Floats
+from .model import Singles
 
 _NEEDED = 50.0  # Chi-square that a leak must explain: it is the best of about a million tried.
 _GROWTH_COST = 8.0
@@ -45,25 +46,27 @@ class Leak:
 
 
 class Search:
-    def __init__(self, residuals: Floats, signatures: Floats, errors: Floats, smallest_lps: float) -> None:
+    def __init__(
+        self, residuals: Floats, signatures: Floats, errors: Floats, known: list[Leak], smallest_lps: float
+    ) -> None:
         """[period, row], [period, row, pipe] and [period, row, cause of lasting error], all whitened."""
         self.count, self.smallest_lps = len(residuals), smallest_lps
         self._signatures, self._residuals = signatures, residuals
-        self._basis = _error_basis(errors)
-        self._absorbed = self._basis.transpose(0, 2, 1) @ signatures  # [period, direction, pipe]
-        self._energy = np.square(signatures).sum(axis=1)
-        self._pulls = self._correlate(residuals)
+        self._basis = _error_basis(errors, self._left(known))
+        self.absorbed = self._basis.transpose(0, 2, 1) @ signatures  # [period, direction, pipe]
+        self.energy = np.square(signatures).sum(axis=1)
+        self.pulls = self._correlate(residuals)
         self._cache: dict[tuple[int, History], Floats] = {}
         lengths = np.unique(np.geomspace(2, 2 * self.count, 22).round())
-        self._rises = [History(start) for start in np.arange(0, self.count - 0.5, 0.25).tolist()] + [
+        self.rises = [History(start) for start in np.arange(0, self.count - 0.5, 0.25).tolist()] + [
             History(start, growth, power)
             for growth in lengths.tolist()
             for start in range(0, self.count - 2, 1 + int(growth // 16))
             for power in (1, 2)
             if start + growth < 1.3 * self.count + 2
         ]
-        self._rise_shares = np.array([rise.shares(self.count) for rise in self._rises])
-        self._rise_costs = _GROWTH_COST * np.array([bool(rise.growth) for rise in self._rises])
+        self.rise_shares = np.array([rise.shares(self.count) for rise in self.rises])
+        self.rise_costs = _GROWTH_COST * np.array([bool(rise.growth) for rise in self.rises])
         self.scatter = 1.0  # How many times the expected variance the unexplained part has.
 
     def improve(self, leaks: list[Leak], additions: int) -> list[Leak]:
@@ -76,13 +79,13 @@ class Search:
             worthy = [leak for seed in seeds[:4] if self._worthy(leak := rest.refine(seed))]
             if not worthy:
                 break
-            leaks = self._settle([*leaks, max(worthy, key=lambda leak: leak.explained)])
+            leaks = self._settle([*leaks, max(worthy, key=lambda leak: leak.explained)], newest=6)
         return leaks
 
-    def _settle(self, leaks: list[Leak]) -> list[Leak]:
+    def _settle(self, leaks: list[Leak], newest: int = 0) -> list[Leak]:
         """Refit each leak against the others, the newest first, and drop those that are not worth keeping."""
         leaks = list(leaks)
-        for at in reversed(range(len(leaks))):
+        for at in reversed(range(len(leaks))[-newest:]):
             leaks[at] = _Rest(self, leaks[:at] + leaks[at + 1 :]).refine(leaks[at])
             if not self._worthy(leaks[at]):
                 del leaks[at]
@@ -91,9 +94,11 @@ class Search:
             for leak, flow in zip(leaks, _Rest(self, leaks).flows.tolist(), strict=True)
             if flow > 0
         ]
-        left = self._residuals - sum(self._effect(leak) * leak.flow_lps for leak in leaks)
-        self.scatter = max(float(np.median(np.square(self._free(left)).mean(axis=1))), 1)
+        self.scatter = max(float(np.median(np.square(self._free(self._left(leaks))).mean(axis=1))), 1)
         return leaks
+
+    def _left(self, leaks: list[Leak]) -> Floats:
+        return self._residuals - sum(self._effect(leak) * leak.flow_lps for leak in leaks)
 
     def _worthy(self, leak: Leak) -> bool:
         return leak.explained > _NEEDED * self.scatter and leak.flows_lps(self.count).max() >= self.smallest_lps
@@ -120,13 +125,13 @@ class _Rest:
 
     def __init__(self, search: Search, leaks: list[Leak]) -> None:
         self.search = search
-        self.overlaps = np.array([search.overlap(leak) for leak in leaks]).reshape(-1, *search._pulls.shape)
+        self.overlaps = np.array([search.overlap(leak) for leak in leaks]).reshape(-1, *search.pulls.shape)
         shares = np.array([leak.history.shares(search.count) for leak in leaks]).reshape(-1, search.count)
         slots = [leak.slot for leak in leaks]
         products = np.einsum("nd,mdn->mn", shares, self.overlaps[:, :, slots])
         self.inverse = np.linalg.inv(products + np.diag(1e-5 * products.diagonal() + 1e-9))
-        self.flows = self.inverse @ (shares * search._pulls[:, slots].T).sum(axis=1)
-        self.pulls = search._pulls - np.tensordot(self.flows, self.overlaps, 1)
+        self.flows = self.inverse @ (shares * search.pulls[:, slots].T).sum(axis=1)
+        self.pulls = search.pulls - np.tensordot(self.flows, self.overlaps, 1)
 
     def refine(self, leak: Leak) -> Leak:
         for _ in range(4):
@@ -140,8 +145,8 @@ class _Rest:
         """The best pipe for a history."""
         search = self.search
         shares = history.shares(search.count)
-        shared, whole = np.tensordot(self.overlaps, shares, (1, 0)), shares**2 @ search._energy
-        absorbed = np.tensordot(shares.astype(np.float32), search._absorbed, 1).astype(float)
+        shared, whole = np.tensordot(self.overlaps, shares, (1, 0)), shares**2 @ search.energy
+        absorbed = np.tensordot(shares.astype(np.float32), search.absorbed, 1).astype(float)
         sizes = whole - np.square(absorbed).sum(axis=0) - (shared * (self.inverse @ shared)).sum(axis=0)
         sizes = np.maximum(sizes, 1e-5 * whole + 1e-9)
         pulls = np.maximum(shares @ self.pulls, 0)
@@ -152,8 +157,8 @@ class _Rest:
     def _shape(self, leak: Leak) -> History:
         """The best history for a pipe: its end, its rise, and its end again."""
         search, count, history = self.search, self.search.count, leak.history
-        shared, absorbed = self.overlaps[:, :, leak.slot], search._absorbed[:, :, leak.slot].astype(float)
-        energy = search._energy[:, leak.slot]
+        shared, absorbed = self.overlaps[:, :, leak.slot], search.absorbed[:, :, leak.slot].astype(float)
+        energy = search.energy[:, leak.slot]
         products = np.diag(energy * (1 + 1e-5) + 1e-9) - absorbed @ absorbed.T - shared.T @ self.inverse @ shared
 
         def best(shares: Floats, costs: Floats) -> int:
@@ -164,15 +169,20 @@ class _Rest:
         ends = np.append(np.arange(1, count, 0.25), np.inf)
         lasting = np.clip(ends[:, None] - np.arange(count), 0, 1)
         end = best(attrs.evolve(history, end=np.inf).shares(count) * lasting, _END_COST * np.isfinite(ends))
-        rise = best(search._rise_shares * lasting[end], search._rise_costs)
-        end = best(search._rise_shares[rise] * lasting, _END_COST * np.isfinite(ends))
-        return attrs.evolve(search._rises[rise], end=float(ends[end]))
+        rise = best(search.rise_shares * lasting[end], search.rise_costs)
+        end = best(search.rise_shares[rise] * lasting, _END_COST * np.isfinite(ends))
+        return attrs.evolve(search.rises[rise], end=float(ends[end]))
 
 
-def _error_basis(errors: Floats) -> Floats:
-    """Q such that I - QQ' is the inverse of I + EE', from a randomised singular value decomposition of E."""
+def _error_basis(errors: Floats, left: Floats) -> Singles:
+    """Q such that I - QQ' is the inverse of I + kEE', from a randomised singular value decomposition of E.
+
+    k says how much worse than usual this model is: the likeliest value, given what the leaks have `left`.
+    """
     flat = errors.reshape(-1, errors.shape[2])
     probes = np.random.default_rng(0).standard_normal((len(flat), min(_RANK, *flat.shape)), dtype=np.float32)
     reduced = (flat @ np.linalg.qr(flat.T @ probes)[0]).astype(float)
     squares, turns = np.linalg.eigh(reduced.T @ reduced)
-    return (reduced @ (turns / np.sqrt(1 + np.maximum(squares, 0)))).reshape(*errors.shape[:2], -1).astype(np.float32)
+    squares, shown = np.maximum(squares, 0), np.square(left.ravel() @ reduced @ turns)
+    scale = min((1, 2, 4, 8, 16), key=lambda k: (np.log1p(k * squares) - shown / (1 / k + squares)).sum())
+    return (reduced @ (turns / np.sqrt(1 / scale + squares))).reshape(*errors.shape[:2], -1).astype(np.float32)

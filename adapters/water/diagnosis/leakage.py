@@ -27,7 +27,7 @@ _PERIODS_MAX = 125
 _PERIODS_AT_ONCE = 6  # Few leaks begin in so many, and each is found before the next can blur it.
 _NODE_STEPS_MAX = 2e7  # Readings times nodes; beyond it, readings are merged.
 _TEMPER = 4.0  # Errors last from one period to the next, so the odds are less sharp than they look.
-_PLACED = 0.6
+_PLACED = 0.5
 
 
 def run_leakage_identification(arguments: LeakageIdentification, context: Context) -> dict[str, Any]:
@@ -39,7 +39,9 @@ def run_leakage_identification(arguments: LeakageIdentification, context: Contex
         survey.run(context)
     leaks, suspected, curves = [], [], []
     for leak, flows in survey.distinct():
-        ranking = rank(network, probabilities(leak.log_odds / _TEMPER))
+        # With no time before it to compare with, an old leak's place rests on the model alone.
+        old = not leak.history.start and not leak.history.growth
+        ranking = rank(network, probabilities(leak.log_odds / (_TEMPER * (3 if old else 1))))
         pipes, nearby = network.pipes[ranking.order[:5]], float(ranking.nearby[ranking.order[0]])
         found = {
             "pipe": network.link_ids[pipes[0]],
@@ -144,6 +146,7 @@ class _Survey:
                 period.update(self._by_pipe(flows[:, at]), self._by_pipe(0.04 * flows[:, at] + 0.3 * changes[:, at]))
             search = Search(
                 *(np.array([getattr(p, name) for p in self.periods]) for name in ("residual", "signatures", "errors")),
+                known=self.leaks,
                 smallest_lps=self.smallest_lps,
             )
             before = len(self.leaks)
@@ -161,13 +164,14 @@ class _Survey:
         return found
 
     def distinct(self) -> list[tuple[Leak, Floats]]:
-        """The leaks in order, with their flows. Two at one place and time are one that grew in stages."""
+        """The leaks in order, with their flows. Two growing at one place and time are one that grew in stages."""
         network, count = self.model.network, len(self.periods)
         found: list[tuple[Leak, Floats]] = []
         for leak in sorted(self.leaks, key=lambda leak: leak.history.start):
             distances, flows = pipe_distances_m(network, network.pipes[leak.slot], 100), leak.flows_lps(count)
             for at, (other, others) in enumerate(found):
-                if distances[other.slot] <= 100 and other.history.end >= leak.history.start:
+                stages = leak.history.growth and other.history.growth and other.history.end >= leak.history.start
+                if stages and distances[other.slot] <= 100:
                     history = attrs.evolve(other.history, end=max(other.history.end, leak.history.end))
                     stronger = max(leak, other, key=lambda one: one.explained)
                     found[at] = attrs.evolve(stronger, history=history), flows + others
@@ -201,15 +205,19 @@ class _Survey:
         firsts, period = [*self.firsts, len(track.times_s)], self.periods[int(start)]
         parts = [
             track.residuals[firsts[at] : firsts[at + 1]]
-            + sum(flow * period.signature(np.searchsorted(pipes, pipe)) for pipe, flow in self.tracked[at].items())
+            + sum(flow * period.signature(int(np.searchsorted(pipes, pipe))) for pipe, flow in self.tracked[at].items())
             for at in around
         ]
         residuals = np.ma.masked_invalid(np.concatenate(parts) / self.noise)
         residuals = (residuals - residuals.mean(axis=0)).filled(0)
-        covariance = gram(residuals.T) / len(residuals) + 0.3 * np.eye(len(self.noise))
-        along = residuals @ np.linalg.solve(covariance, period.signature(leak.slot) / self.noise)
-        before = np.arange(1, len(along))
-        steps = np.maximum(-np.cumsum(along)[:-1], 0) ** 2 * len(along) / (before * (len(along) - before))
+        signature, scatter, before = period.signature(leak.slot) / self.noise, residuals, np.arange(1, len(residuals))
+        along = steps = np.zeros(0)
+        for _ in range(2):  # The second time, the step itself no longer counts as scatter.
+            along = residuals @ np.linalg.solve(
+                gram(scatter.T) / len(scatter) + 0.3 * np.eye(len(signature)), signature
+            )
+            steps = np.maximum(-np.cumsum(along)[:-1], 0) ** 2 * len(along) / (before * (len(along) - before))
+            scatter = np.concatenate([side - side.mean(axis=0) for side in np.split(residuals, [steps.argmax() + 1])])
         variance = max(along.var() - steps.max() / len(along), 1e-12)
         likely = np.flatnonzero(steps >= steps.max() - 16 * variance)
         return track.times_s[firsts[around[0]] + 1 + likely[[0, -1]]]

@@ -31,21 +31,11 @@ def run_burst_location(arguments: BurstLocation, context: Context) -> dict[str, 
         network, version = model.network, model.engine.version
         start_s = everything.clock.time_s(arguments.burst_start, "burst_start")
         readings = _window(everything, start_s, arguments.burst_end)
-        groups = _groups(readings.times_s, start_s, model.sensors)
         context.progress(0.1, "Following the readings without a burst")
         plain = follow(model, readings)
-        most = int(np.clip(_EXAMINED_NODES // len(network.node_ids), 12, 40))
-        noise, track, assumed = plain.noise(model), plain, {}
-        # Each pass has the last one's best burst in the model, so it follows pumps and flows more truly.
-        for done in range(3):
-            evidence = Evidence(model, track, groups, noise, start_s, assumed)
-            log_odds, flows = _weigh(evidence, most if done else most // 4)
-            best = int(log_odds.argmax())
-            if done == 2 or _confirms(network, assumed, best, flows[best]):
-                break
-            assumed = {int(network.pipes[best]): float(flows[best])}
-            context.progress(0.4 + 0.3 * done, f"Trying a burst in {network.link_ids[network.pipes[best]]}")
-            track = follow(model, readings, noise, lambda time, burst=assumed: burst if time >= start_s else {})
+        notes = scale_warnings(model, readings, plain)
+        noise = plain.noise(model)
+        evidence, track, log_odds, flows = _search(model, readings, plain, noise, start_s, context)
     ranking = rank(network, probabilities(log_odds / _TEMPER))
     top = int(ranking.order[0])
     strength, error_lps = evidence.strength(top)
@@ -80,10 +70,29 @@ def run_burst_location(arguments: BurstLocation, context: Context) -> dict[str, 
             "limits": f"score is the expected closeness: 1 on the very pipe, 0 from {NEAR_M:.0f} m away. fit is "
             "the likelihood relative to the best. A large new draw looks like a burst. Confirm on site.",
         },
-        "warnings": [*doubts, *readings.warnings, *scale_warnings(model, readings, plain)],
+        "warnings": [*doubts, *readings.warnings, *notes],
         "engine": version,
         "candidates": candidates,
     }
+
+
+def _search(
+    model: Model, readings: Readings, track: Track, noise: Floats, start_s: float, context: Context
+) -> tuple[Evidence, Track, Floats, Floats]:
+    """Each pass has the last one's best burst in the model, so it follows pumps and flows more truly."""
+    network, groups = model.network, _groups(readings.times_s, start_s, model.sensors)
+    most = int(np.clip(_EXAMINED_NODES // len(network.node_ids), 12, 40))
+    assumed: Leaks = {}
+    passes = 0
+    while True:
+        evidence = Evidence(model, track, groups, noise, start_s, assumed)
+        log_odds, flows = _weigh(evidence, most if assumed else most // 4)
+        best, passes = int(log_odds.argmax()), passes + 1
+        if passes == 3 or _confirms(network, assumed, best, flows[best]):
+            return evidence, track, log_odds, flows
+        assumed = {int(network.pipes[best]): float(flows[best])}
+        context.progress(0.1 + 0.3 * passes, f"Trying a burst in {network.link_ids[network.pipes[best]]}")
+        track = follow(model, readings, noise, lambda time, burst=assumed: burst if time >= start_s else {})
 
 
 def _window(readings: Readings, start_s: float, burst_end: str | None) -> Readings:

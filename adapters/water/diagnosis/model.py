@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -13,6 +13,7 @@ from ..engine import Engine, EngineError, Link, Node, Option
 from ..network import Floats, Indices, LinkKind, Mask, Network
 from .sensitivity import Solution, respond
 
+Singles = Any  # An array in single precision, where that halves the time or the memory.
 Leaks = Mapping[int, float]  # L/s in the middle of each pipe.
 
 # What a model that has not been calibrated is usually off by, as standard deviations.

@@ -8,7 +8,7 @@ from scipy.linalg import block_diag
 
 from ..network import Floats
 from .blocks import average, gram
-from .model import Leaks, Model
+from .model import Leaks, Model, Singles
 from .tracking import Track
 
 _OFFSET_M = 0.05
@@ -33,7 +33,7 @@ class Period:
         self._variances = np.concatenate([*(block.variance for block in self._blocks), slips])
         self._read = np.concatenate([*(block.residual for block in self._blocks), balance]) + self._solve(tracked)
         self._leaks: Leaks | None = None
-        self._linearised_at: Floats | None = None
+        self._linearised_at: Singles = None
 
     def update(self, leaks: Leaks, unsteady_lps: Leaks) -> None:
         """`unsteady_lps` is how far each leak's mean flow in this period may be from its history's."""
@@ -56,10 +56,10 @@ class Period:
         return self._tangents[self.model.sensors : 2 * self.model.sensors, slot]
 
     def _has_moved(self, effect: Floats) -> bool:
-        """Whether the leaks differ from those of the linearisation by a tenth of a typical burst or more."""
+        """Whether the leaks differ from those of the linearisation by a fifth of a typical burst or more."""
         scale = np.sqrt(self._covariance.diagonal())
         typical = np.median(np.linalg.norm(self._tangents / scale[:, None], axis=0)) * self.model.burst_lps
-        return bool(np.linalg.norm((effect - self._linearised_at) / scale) > 0.1 * typical)
+        return bool(np.linalg.norm((effect - self._linearised_at) / scale) > 0.2 * typical)
 
     def _solve(self, leaks: Leaks) -> Floats:
         return self._joined([block.solve(self.model, leaks) for block in self._blocks])
@@ -71,7 +71,7 @@ class Period:
 
     def _apart(self, parts: list[Floats]) -> Floats:
         """Like `_joined`, for errors that each block draws for itself."""
-        return self._joined(np.split(block_diag(*parts), len(parts)))
+        return self._joined(np.split(np.asarray(block_diag(*parts)), len(parts)))
 
     def _linearise(self, leaks: Leaks) -> None:
         model = self.model
@@ -79,7 +79,7 @@ class Period:
         patterns = [part.pattern_errors for part in parts]
         lasting = self._joined([part.model_errors for part in parts])
         offsets = np.eye(len(patterns[0]), len(model.nodes)) * _OFFSET_M
-        self._tangents = model.on_pipes(self._joined([part.to_outflow for part in parts])).astype(np.float32)
+        self._tangents: Singles = model.on_pipes(self._joined([part.to_outflow for part in parts])).astype(np.float32)
         self._errors = np.hstack([lasting, self._apart(patterns), self._joined([offsets] * 2)]).astype(np.float32)
         hourly = [part.demand_errors / hours**0.5 for part, hours in zip(parts, self._hours, strict=True)]
         self._covariance = (

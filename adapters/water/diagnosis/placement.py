@@ -58,7 +58,7 @@ def optimize_sensor_placement(arguments: SensorPlacement, context: Context) -> d
     _draw(context, network, existing, sensors[len(existing) :], figures)
     counts = {"objective": arguments.objective, "sensors": len(sensors), "added": len(sensors) - len(existing)}
     return result | {
-        "summary": counts | figures[-1] | result["summary"],
+        "summary": {**counts, **figures[-1], **result["summary"]},
         "engine": version,
         "sensors": [network.node_ids[node] for node in sensors],
         "placements": placements,

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from typing import Any
+
 import numpy as np
 
 from ..network import Floats, Indices, Network
@@ -13,6 +15,7 @@ from .timestamps import DAY_S
 
 _PIPES_MAX = 400
 _CANDIDATES_MAX = 400
+_RECHOSEN = 6
 _READINGS = 24  # Independent ones in the day that a location rests on.
 _UNLEARNT = 0.3  # The share of model error that the day before does not cancel.
 
@@ -45,29 +48,32 @@ def place_pressure_sensors(
     slots = np.sort(np.random.default_rng(0).permutation(len(network.pipes))[:_PIPES_MAX])
     signatures, covariance = _responses(source, nodes, slots, flow_lps)
     covariance += np.eye(len(nodes)) * noise_m**2 / _READINGS
-    distances = np.array([pipe_distances_m(network, network.pipes[slot])[slots] for slot in slots])
+    distances = np.array([pipe_distances_m(network, pipe)[slots] for pipe in network.pipes[slots].tolist()])
     distances = np.minimum(distances, 2 * distances[np.isfinite(distances)].max() + NEAR_M)
     losses = (distances / (distances + NEAR_M)).astype(np.float32)
-    products = np.zeros(distances.shape, dtype=np.float32)  # Of the bursts' whitened signatures.
-    chosen: list[int] = []
-    figures = [_figures(products, distances)]
+
+    def best_beside(chosen: list[int]) -> int:
+        products, news = _whitened(signatures, covariance, chosen)
+        free = np.setdiff1d(range(len(nodes)), chosen).tolist()
+        return min(free, key=lambda at: _expected(products + np.outer(news[at], news[at]), losses))
+
+    chosen = list(range(len(existing)))
     while len(chosen) < count:
-        progress(len(chosen) / count)
-        # What each candidate would add, given what the chosen sensors already tell of its errors.
-        news = (signatures / np.sqrt(np.maximum(covariance.diagonal(), 1e-12))[:, None]).astype(np.float32)
-        at = len(chosen)
-        if at >= len(existing):
-            free = np.setdiff1d(range(len(nodes)), chosen).tolist()
-            at = min(free, key=lambda at: _expected(products + np.outer(news[at], news[at]), losses))
-        chosen.append(at)
-        products += np.outer(news[at], news[at])
-        known = covariance[:, at] / covariance[at, at]
-        signatures, covariance = (
-            signatures - np.outer(known, signatures[at]),
-            covariance - np.outer(known, covariance[at]),
-        )
-        figures.append(_figures(products, distances))
+        progress(len(chosen) / (count + _RECHOSEN))
+        chosen.append(best_beside(chosen))
+    for at in range(len(existing), min(len(existing) + _RECHOSEN, count)):  # The first were chosen nearly blind.
+        chosen[at] = best_beside(chosen[:at] + chosen[at + 1 :])
+    figures = [_figures(_whitened(signatures, covariance, chosen[:n])[0], distances) for n in range(count + 1)]
     return nodes[chosen].tolist(), figures
+
+
+def _whitened(signatures: Floats, covariance: Floats, chosen: list[int]) -> tuple[Any, Any]:
+    """The inner products of the bursts as the chosen sensors see them, and the row that each other would add."""
+    root = np.linalg.inv(np.linalg.cholesky(covariance[np.ix_(chosen, chosen)]))
+    seen, shared = root @ signatures[chosen], root @ covariance[chosen]
+    left = np.maximum(covariance.diagonal() - np.square(shared).sum(axis=0), 1e-12)
+    news = (signatures - shared.T @ seen) / np.sqrt(left)[:, None]
+    return gram(seen.T).astype(np.float32), news.astype(np.float32)
 
 
 def _responses(source: Path, nodes: Indices, slots: Indices, flow_lps: float) -> tuple[Floats, Floats]:
@@ -84,7 +90,7 @@ def _responses(source: Path, nodes: Indices, slots: Indices, flow_lps: float) ->
     return model.on_pipes(mean.to_outflow[: len(nodes)])[:, slots] * flow_lps, gram(np.hstack(errors)[: len(nodes)])
 
 
-def _expected(products: Floats, losses: Floats) -> float:
+def _expected(products: Any, losses: Any) -> float:
     """The mean loss when each burst is taken for another as often as a burst there, of any flow, fits it."""
     own = products.diagonal() + np.float32(1e-6)
     odds = np.maximum(products, 0)

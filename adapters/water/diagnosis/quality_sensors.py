@@ -8,6 +8,7 @@ import numpy as np
 from ..engine import Engine, Option
 from ..network import Floats, Indices
 from .arguments import SensorPlacement
+from .model import Singles
 from .timestamps import DAY_S
 from .transport import STEP_S, Events, spread
 
@@ -19,7 +20,7 @@ _CELLS_MAX = 2_000_000  # Events times nodes.
 class Harm:
     """[node, event]: what has happened when a sensor there first sees the event."""
 
-    delays_s: Floats  # Infinite if it never does.
+    delays_s: Singles  # Infinite if it never does.
     volumes_m3: Floats  # Contaminated water consumed; all of it, if it never does.
     totals_m3: Floats
     duration_s: int
@@ -34,7 +35,7 @@ class Harm:
             "mean_detection_time_s": round(float(delays[seen].mean())) if seen.any() else None,
         }
 
-    def costs(self, goal: str) -> Floats:
+    def costs(self, goal: str) -> Singles:
         """The other goal only breaks ties."""
         volumes, missed = self.volumes_m3 / max(self.totals_m3.mean(), 1e-9), np.isinf(self.delays_s)
         return (volumes + 1e-6 * missed if goal == "volume" else missed + 1e-4 * volumes).astype(np.float32)

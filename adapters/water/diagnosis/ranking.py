@@ -33,7 +33,7 @@ def rank(network: Network, probability: Floats) -> Ranking:
     nearby, score = probability.copy(), probability.copy()
     for at in np.argsort(-probability)[:200]:
         if probability[at] > 1e-5:
-            distances = pipe_distances_m(network, network.pipes[at], NEAR_M)
+            distances = pipe_distances_m(network, int(network.pipes[at]), NEAR_M)
             distances[at] = np.inf
             nearby += probability[at] * (distances <= NEAR_M)
             score += probability[at] * np.maximum(1 - distances / NEAR_M, 0)

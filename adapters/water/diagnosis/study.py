@@ -34,7 +34,7 @@ def scale_warnings(model: Model, readings: Readings, track: Track) -> list[str]:
         for values in (track.residuals + track.outputs[:, : model.sensors], track.outputs[:, : model.sensors])
     )
     is_flow = np.arange(model.sensors) >= len(model.nodes)
-    allowed = np.where(is_flow, 0.5 * np.abs(modelled) + 5 * model.burst_lps, 0.25 * np.abs(modelled) + 2)
+    allowed = np.where(is_flow, 0.5 * np.abs(modelled) + 5 * model.burst_lps, 0.15 * np.abs(modelled) + 2)
     far = np.abs(read - modelled) > allowed
     listed = ", ".join(
         f"{readings.label(at)} reads {read[at]:.4g} against {modelled[at]:.4g}" for at in np.flatnonzero(far)[:4]

@@ -68,7 +68,7 @@ def _likelier(readings: list[Floats], example: str) -> Floats:
 
 def _numeric(texts: Any) -> Stamps | None:
     """Unix time, or a spreadsheet's day numbers."""
-    numbers = pd.to_numeric(texts.str.replace(",", "."), errors="coerce").to_numpy(float)
+    numbers = np.asarray(pd.to_numeric(texts.str.replace(",", "."), errors="coerce"), dtype=float)
     known = numbers[np.isfinite(numbers)]
     if 2 * len(known) <= len(texts):
         return None
@@ -106,12 +106,12 @@ def zone(name: str) -> ZoneInfo:
 
 def localised(stamps: Stamps, place: ZoneInfo) -> Stamps:
     """On the clock of a place. In the hour that comes twice, the file's order decides. NaN if it never came."""
-    wall = pd.to_datetime(stamps.wall_s, unit="s")
+    wall: Any = pd.to_datetime(stamps.wall_s, unit="s")
     summer = ~wall.duplicated(keep="first" if stamps.wall_s[0] <= stamps.wall_s[-1] else "last")
     epoch = pd.Timestamp(0, tz=UTC)
     assumed = (wall.tz_localize(place, ambiguous=summer, nonexistent="NaT") - epoch).total_seconds()
     utc_s = np.where(np.isnan(stamps.offsets_s), assumed, stamps.wall_s - stamps.offsets_s)
-    local = pd.to_datetime(utc_s, unit="s", utc=True).tz_convert(place).tz_localize(None)
+    local: Any = pd.to_datetime(utc_s, unit="s", utc=True).tz_convert(place).tz_localize(None)
     wall_s = (local - pd.Timestamp(0)).total_seconds().to_numpy()
     return Stamps(wall_s, wall_s - utc_s)
 

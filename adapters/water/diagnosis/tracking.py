@@ -15,7 +15,7 @@ from scipy.linalg import cho_factor, cho_solve
 from ..engine import Link, Node
 from ..network import Floats, Indices, Mask
 from .measurements import Readings
-from .model import Leaks, Model, Solver, State
+from .model import Leaks, Model, Singles, Solver, State
 from .switching import Reading, Switcher
 from .timestamps import DAY_S
 
@@ -96,7 +96,7 @@ class _Local:
     """What the filter needs of a linearisation."""
 
     design: Floats  # From [level errors, sensor biases] to sensors.
-    bursts: Floats  # [sensor, node], for a typical burst
+    bursts: Singles  # [sensor, node], for a typical burst
     lasting: Floats  # Covariances of the sensors' errors.
     passing: Floats
     inflow_errors_lps: Floats
@@ -188,7 +188,7 @@ class _Follower:
         drift = np.square(local.inflow_errors_lps * model.rise) * step * max(step, 2 * 3600)
         self.covariance[tanks, tanks] += np.minimum(drift, np.maximum(span**2 - self.covariance[tanks, tanks], 0))
         self.covariance[self.tanks :, self.tanks :] += local.lasting * min(step / _BIAS_MEMORY_S, 1)
-        return (model.at_limit(self.last[0].levels_m) | (step > 3 * 3600)) * np.square(span / 10)
+        return (model.at_limit(self.last[0].levels_m) | (step > 3 * 3600)) * 0.01 * np.square(span)
 
     def _allow_for_switching(self, state: State, outputs: Floats, local: _Local, step: int) -> Floats:
         """Nobody knows when, between two readings, a pump switched. Returns the variance that this adds."""

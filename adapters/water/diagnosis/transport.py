@@ -5,6 +5,7 @@ Each parcel holds a concentration for every event, so the bookkeeping is done on
 """
 
 import graphlib
+import itertools
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
@@ -30,7 +31,7 @@ class Events:
     mass_rate_mg_per_min: float
 
 
-def spread(engine: Engine, events: Events) -> Iterator[tuple[int, Floats, Floats]]:
+def spread(engine: Engine, events: Events) -> Iterator[tuple[int, Mix, Floats]]:
     """Every five minutes: the time, mg/L as [node, event] (reused), and each node's consumption in L/s."""
     network = engine.network
     water, earlier = _Water(network, events), None
@@ -82,7 +83,7 @@ class _Water:
                 loop = error.args[1]
                 _, upstream, downstream = max(
                     (self.litres[link], upstream, downstream)
-                    for upstream, downstream in zip(loop, loop[1:], strict=False)
+                    for upstream, downstream in itertools.pairwise(loop)
                     for link, _ in set(self.out_of[upstream]) & set(self.into[downstream])
                 )
                 feeders[downstream].remove(upstream)

@@ -13,7 +13,8 @@ STUDIES = {
         bursts.location_net6,
         bursts.location_no_tanks,
         alarms.detection,
-        leaks.leak_identification,
+        leaks.leaks_battledim,
+        leaks.leaks_random,
         contamination.contamination_sensors,
         bursts.pressure_sensors,
     )

@@ -52,7 +52,7 @@ def detection(seed, share):
     for name in names:
         found = np.array(delays[name])
         text = (
-            f"{name}: {(found <= 3600).sum()} of {len(found)} within 1 h, {np.isfinite(found).sum()} within 4 h, median "
-            f"{np.median(found) / 60:.0f} min, {false[name]} false alarms in {clean_days:.0f} clean days"
+            f"{name}: {(found <= 3600).sum()} of {len(found)} within 1 h, {np.isfinite(found).sum()} within 4 h, "
+            f"median {np.median(found) / 60:.0f} min, {false[name]} false alarms in {clean_days:.0f} clean days"
         )
         yield text, None if name == names[2] else (found <= 3600).mean() >= 0.95 and false[name] <= clean_days / 30

@@ -68,7 +68,8 @@ class Tally:
         return np.array(self.distances) <= 300
 
     def __str__(self):
-        text = f"{self.hits.sum()} of {len(self.hits)} ({self.hits.mean():.1%}) within 300 m, median {np.median(self.distances):.0f} m"
+        hits, median = self.hits, np.median(self.distances)
+        text = f"{hits.sum()} of {len(hits)} ({hits.mean():.1%}) within 300 m, median {median:.0f} m"
         if not self.jobs:
             return text
         clear, errors, cpu = np.array(self.jobs).T

@@ -52,12 +52,17 @@ def identify(town, leaks, key):
     return town.run("run_leakage_identification", TIMES, values, tanks=True, meters=town.meters)
 
 
-def leak_identification(seed, _share):
+def _study(town, leaks, key):
+    result, cpu = identify(town, leaks, key)
+    found, false, euros = score(town, leaks, [(seconds(leak["start"]), leak["pipe"]) for leak in result["leaks"]])
+    text = f"{found} of {len(leaks)} found, {false} false, EUR {euros:,.0f}, {cpu:.0f} CPU s"
+    yield text, found >= 16 and false <= 3 and cpu < 600
+
+
+def leaks_battledim(seed, _share):
+    return _study(l_town(), contest_leaks(), ("contest", seed))
+
+
+def leaks_random(seed, _share):
     town = l_town()
-    for name, leaks in (("BattLeDIM's 2019 leaks", contest_leaks()), ("random leaks", random_leaks(town, seed))):
-        result, cpu = identify(town, leaks, (name, seed))
-        found, false, euros = score(town, leaks, [(seconds(x["start"]), x["pipe"]) for x in result["leaks"]])
-        yield (
-            f"{name}: {found} of {len(leaks)} found, {false} false, EUR {euros:,.0f}, {cpu:.0f} CPU s",
-            found >= 16 and false <= 3 and cpu < 600,
-        )
+    return _study(town, random_leaks(town, seed), ("random", seed))

@@ -1,0 +1,70 @@
+import json
+import math
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+
+from forebay.adapters.water.diagnosis.catalogue import CALCULATIONS
+from support.calculations import calculate
+
+MAIN = """
+[JUNCTIONS]
+A 0 2
+B 0 2
+C 0 2
+D 0 2
+[RESERVOIRS]
+R 60
+[PIPES]
+RA R A 1000 150 100
+AB A B 1000 150 100
+BC B C 1000 150 100
+CD C D 1000 150 100
+[TIMES]
+Duration 24:00
+[OPTIONS]
+Units LPS
+"""
+
+
+@pytest.fixture(scope="session")
+def town():
+    return Path(str(files("forebay.adapters.water") / "example" / "town.inp"))
+
+
+@pytest.fixture
+def main(tmp_path):
+    """One main, with 2 L/s drawn after each kilometre."""
+    (path := tmp_path / "main.inp").write_text(MAIN)
+    return path
+
+
+@pytest.fixture
+def main_pressures():
+    """At A to D by Hazen-Williams, with a burst in the middle of BC."""
+
+    def pressures(burst_lps):
+        def loss(flow_lps):
+            return 10.667 * 500 * (flow_lps / 1000) ** 1.852 / (100**1.852 * 0.15**4.871)
+
+        halves = [loss(flow + burst_lps * (at < 5)) for at, flow in enumerate([8, 8, 6, 6, 4, 4, 2, 2])]
+        return [60 - math.fsum(halves[:count]) for count in (2, 4, 6, 8)]
+
+    return pressures
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs a tool by name. Checks what every result promises, and keeps the pictures in `run.pictures`."""
+
+    def run(tool, **arguments):
+        result, context = calculate({c.name: c for c in CALCULATIONS}[tool], tmp_path, **arguments)
+        json.dumps(result, allow_nan=False)
+        assert {"assumptions", "limits"} <= result["summary"].keys()
+        assert result["engine"].startswith("EPANET")
+        assert context.reports
+        run.pictures = context.pictures
+        return result
+
+    return run

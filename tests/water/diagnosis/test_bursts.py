@@ -1,0 +1,138 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from forebay.adapters.pictures.drawing import draw
+from forebay.adapters.water.diagnosis.example import write_burst_readings, write_table
+from forebay.adapters.water.diagnosis.model import Model, State
+from forebay.adapters.water.diagnosis.ranking import pipe_distances_m
+from forebay.adapters.water.engine import Engine
+from forebay.domain.errors import Failure
+
+DAY = 86400
+PIPE = "P120"
+
+
+@pytest.fixture(scope="module")
+def burst(town, tmp_path_factory):
+    return write_burst_readings(town, tmp_path_factory.mktemp("burst"), PIPE, 8, burst_s=3 * DAY + 7200)
+
+
+@pytest.fixture
+def main_readings(tmp_path, main_pressures):
+    def write(bursts_lps, factor=1.0, step_s=900, faults=0.0):
+        values = np.array([main_pressures(flow) for flow in bursts_lps]) + faults
+        values += np.random.default_rng(0).normal(0, 0.02, values.shape)
+        return write_table(tmp_path / "p.csv", np.arange(len(values)) * step_s, "ABCD", values * factor)
+
+    return write
+
+
+def distance_m(town, folder, found):
+    with Engine(town, folder) as engine:
+        network = engine.network
+    return pipe_distances_m(network, network.pipe(PIPE))[np.searchsorted(network.pipes, network.pipe(found))]
+
+
+def test_the_linearisation_agrees_with_solving_again(town, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with Model(town, np.arange(0, 200, 20), np.arange(3)) as model:
+        state = State(8 * 3600, np.array([3.0]), np.ones(1))
+        linear, plain = model.linearise(state, {}, stir=0.001), model.solve(state, {})
+        for slot in (10, 100, 250):
+            change = (model.solve(state, {int(model.network.pipes[slot]): 0.02}) - plain) / 0.02
+            np.testing.assert_allclose(model.on_pipes(linear.to_outflow)[:, slot], change, rtol=0.03, atol=2e-3)
+        higher = model.solve(State(8 * 3600, np.array([3.1]), np.ones(1)), {})
+        np.testing.assert_allclose(linear.to_level[:, 0], (higher - plain) / 0.1, rtol=0.03, atol=2e-3)
+
+
+def test_a_burst_worked_out_by_hand_is_dated_placed_and_sized(run, main, main_readings):
+    pressures = main_readings([0] * 120 + [5] * 40)
+    (event,) = run("run_burst_detection", network=main, pressures=pressures)["events"]
+    assert (event["start"], event["alarm"]) == ("2024-03-05T06:00:00", "2024-03-05T06:15:00")
+    result = run("run_burst_location", network=main, pressures=pressures, burst_start=event["start"])
+    assert result["summary"]["clear_answer"]
+    assert result["candidates"][0]["pipe"] == "BC"
+    assert result["candidates"][0]["flow_lps"] == pytest.approx(5, rel=0.05)
+
+
+def test_a_repair_and_a_second_burst_are_told_apart(run, main, main_readings):
+    pressures = main_readings([0] * 48 + [5] * 24 + [0] * 48 + [3] * 12, step_s=3600)
+    result = run("run_burst_detection", network=main, pressures=pressures)
+    assert [event["start"] for event in result["events"]] == ["2024-03-06T00:00:00", "2024-03-09T00:00:00"]
+    assert [(c["kind"], c["start"]) for c in result["other_changes"]] == [("recovery", "2024-03-07T00:00:00")]
+
+
+def test_a_spike_a_hydrant_and_a_faulty_sensor_are_no_bursts(run, main, main_readings):
+    faults = np.zeros((400, 4))
+    faults[150, 3], faults[350:, 1] = -30, -2
+    pressures = main_readings([0] * 250 + [10] * 3 + [0] * 147, faults=faults)
+    result = run("run_burst_detection", network=main, pressures=pressures)
+    assert result["events"] == []
+    assert [change["kind"] for change in result["other_changes"]] == ["passing", "sensor"]
+
+
+def test_a_burst_in_the_town_is_detected_and_then_located(run, town, burst, tmp_path):
+    files = {"network": town, "pressures": burst.pressures, "flows": burst.flows}
+    (event,) = run("run_burst_detection", **files)["events"]
+    assert event["start"] == burst.burst_start
+    pictures = run.pictures
+    result = run("run_burst_location", **files, burst_start=event["start"])
+    assert result["summary"]["clear_answer"]
+    assert distance_m(town, tmp_path, result["summary"]["pipe"]) <= 300
+    assert result["summary"]["flow_lps"] == pytest.approx(8, rel=0.1)
+    scores = [candidate["score"] for candidate in result["candidates"]]
+    assert scores == sorted(scores, reverse=True)
+    assert [draw(picture)[1:4] for picture in (pictures | run.pictures).values()] == [b"PNG"] * 3
+
+
+def test_gappy_pressures_alone_are_enough(run, town, burst, tmp_path):
+    table = pd.read_csv(burst.pressures, index_col=0).drop(columns="HILL")
+    table = table.mask(np.random.default_rng(0).random(table.shape) < 0.1).drop(table.index[100:130])
+    table.sample(frac=1, random_state=0).to_csv(gappy := tmp_path / "gappy.csv", sep=";", decimal=",")
+    (event,) = run("run_burst_detection", network=town, pressures=gappy)["events"]
+    assert event["start"] == burst.burst_start
+    table[table.index >= burst.burst_start.replace("T", " ")].to_csv(gappy)
+    result = run("run_burst_location", network=town, pressures=gappy, burst_start=burst.burst_start)
+    assert result["summary"]["readings_before"] == 0
+    assert distance_m(town, tmp_path, result["summary"]["pipe"]) <= 300
+
+
+def test_without_a_burst_there_is_no_clear_answer(run, town, burst):
+    times = {"burst_start": "2024-03-05T10:00", "burst_end": "2024-03-06T10:00"}
+    result = run("run_burst_location", network=town, pressures=burst.pressures, **times)
+    assert not result["summary"]["clear_answer"]
+    assert "show no burst" in result["warnings"][0]
+
+
+def test_pipes_beyond_the_last_sensor_give_no_clear_answer(run, main, main_readings):
+    pressures = main_readings([0] * 40 + [5] * 40)
+    result = run(
+        "run_burst_location",
+        network=main,
+        pressures=pressures,
+        burst_start="2024-03-04T10:00",
+        ignore_columns=["C", "D"],
+    )
+    assert not result["summary"]["clear_answer"]
+    assert {candidate["pipe"] for candidate in result["candidates"][:2]} == {"BC", "CD"}
+
+
+def test_pressures_in_another_unit_are_refused_until_it_is_named(run, main, main_readings):
+    given = {"network": main, "pressures": main_readings([5] * 20, 1 / 0.70307), "burst_start": "2024-03-04"}
+    with pytest.raises(Failure, match="Set pressure_unit"):
+        run("run_burst_location", **given)
+    assert run("run_burst_location", **given, pressure_unit="psi")["summary"]["pipe"] == "BC"
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "words"),
+    [
+        ("run_burst_location", {"burst_start": "2024-04-01"}, "No reading falls between"),
+        ("run_burst_detection", {}, "too few to learn"),
+        ("run_leakage_identification", {}, "at least 4 days"),
+    ],
+)
+def test_readings_that_cannot_answer_are_refused(run, main, main_readings, tool, arguments, words):
+    with pytest.raises(Failure, match=words):
+        run(tool, network=main, pressures=main_readings([0] * 5), **arguments)
