@@ -13,7 +13,7 @@ from .arguments import BurstLocation
 from .blocks import probabilities
 from .evidence import Evidence
 from .measurements import Readings
-from .model import Leaks
+from .model import Leaks, Model
 from .ranking import NEAR_M, Ranking, pipe_distances_m, rank
 from .study import open_study, scale_warnings
 from .timestamps import DAY_S
