@@ -26,9 +26,8 @@ def doctor() -> None:
     """Check the installation. Exits with 1 if something is wrong."""
     current = settings.load()
     file = settings.config_file()
-    click.echo(
-        f"ok    settings: Forebay {settings.version()}, {file if file.exists() else f'defaults ({file} would change them)'}"
-    )
+    source = file if file.exists() else f"defaults ({file} would change them)"
+    click.echo(f"ok    settings: Forebay {settings.version()}, {source}")
     app = App.open(current)
     checks: dict[str, Callable[[App], str]] = {
         "store": _store,

@@ -107,6 +107,21 @@ def test_a_submission_whose_answer_nobody_heard_is_found_and_not_repeated(site, 
     assert (desk.ended(job_id)["status"], marks.starts(), len(slurm.jobs(job_id))) == ("succeeded", 1, 1)
 
 
+def test_a_submission_that_made_no_connection_is_sent_again(site, slurm):
+    trying, stopped, failed = (site.root / name for name in ("trying", "stopped", "failed"))
+    pause = f"touch {trying}; until [ -e {stopped} ]; do sleep 0.1; done"
+    site.wrap("sbatch", f'{pause}; real "$@" || {{ touch {failed}; exit 1; }}')
+    site.worker()
+    desk = site.desk()
+    job_id = desk.submit("echo")
+    until(trying.exists)
+    slurm.stop("slurmctld")
+    stopped.touch()
+    until(failed.exists)
+    slurm.start_controller()
+    assert (desk.ended(job_id)["status"], len(slurm.jobs(job_id))) == ("succeeded", 1)
+
+
 def test_a_submission_that_arrives_after_it_was_given_up_runs_nothing(site, slurm):
     go = site.root / "go"
     site.wrap("sbatch", f'kill -9 $PPID; until [ -e {go} ]; do sleep 0.1; done; real "$@" >/dev/null')
