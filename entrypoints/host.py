@@ -63,9 +63,9 @@ class Host:
 
     def __init__(self, client: Client, tools: Sequence[types.Tool], budget_s: float, backoff_s: float) -> None:
         self.open_jobs: list[str] = []
+        self._budgets_s = {tool.name: min(budget_s, _maximum_s(tool)) for tool in tools}
         self.tools = [ToolSpec(tool.name, tool.description or "", _for_model(tool.input_schema)) for tool in tools]
         self._client = client
-        self._budgets_s = {tool.name: min(budget_s, _maximum_s(tool)) for tool in tools}
         self._repeatable = {tool.name for tool in tools if _repeatable(tool)}
         self._backoff_s = backoff_s
         self._run: Mapping[str, Any] | None = None

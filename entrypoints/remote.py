@@ -16,6 +16,7 @@ CONTRACT_KEY = "io.forebay/contract"
 CALL_ID_KEY = "io.forebay/call-id"
 TIMEOUT_KEY = "io.tjwater/request-timeout"  # Existing hosts read this key.
 TRANSPORT_LIMIT_S = 300.0
+_SERVER_ERROR = -32000
 
 
 def read_reply(result: types.CallToolResult) -> dict[str, Any]:
@@ -38,13 +39,30 @@ def base_of(url: str) -> str:
 async def connect(url: str, token: str, **options: Any) -> AsyncGenerator[Client]:
     """The official client, for a team server. It stays open after a network error. `options` go to it."""
     try:
-        async with httpx2.AsyncClient(headers=_bearer(token), timeout=TRANSPORT_LIMIT_S) as http:
+        async with _Http(headers=_bearer(token), timeout=TRANSPORT_LIMIT_S) as http:
             _check(await http.get(f"{base_of(url)}/whoami"))
             transport = streamable_http_client(f"{base_of(url)}/mcp", http_client=http, keep_open_on_network_error=True)
             async with Client(transport, **options) as client:
                 yield client
     except (BaseExceptionGroup, httpx2.HTTPError, httpx2.InvalidURL, MCPError) as error:
         raise lone(error) from None
+
+
+class _Http(httpx2.AsyncClient):
+    """The MCP client reports all HTTP errors alike unless their body is JSON-RPC, so a gateway's denial gets one."""
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        response = await super().send(request, **options)
+        if response.status_code not in (401, 403) or "json" in response.headers.get("content-type", ""):
+            return response
+        await response.aclose()
+        denial = Failure(Code.FORBIDDEN, f"The request was refused with HTTP {response.status_code}.")
+        return httpx2.Response(response.status_code, json=rpc_error(denial), request=request)
+
+
+def rpc_error(failure: Failure) -> dict[str, Any]:
+    data = {"code": failure.code, "message": failure.message, "effect": failure.effect}
+    return {"jsonrpc": "2.0", "id": None, "error": {"code": _SERVER_ERROR, "message": failure.message, "data": data}}
 
 
 def lone(error: BaseException) -> BaseException:
@@ -76,8 +94,9 @@ def _check(response: httpx2.Response) -> httpx2.Response:
     if response.is_success:
         return response
     try:
-        failure = _failure(response.json()["error"])
-    except (ValueError, KeyError, TypeError):
+        error = response.json()["error"]
+        failure = _failure(error.get("data", error))
+    except (ValueError, KeyError, TypeError, AttributeError):
         failure = Unavailable(f"The server answered HTTP {response.status_code}: {response.text[:200]}")
     raise failure
 

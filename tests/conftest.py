@@ -10,9 +10,10 @@ from forebay.adapters.sqlite.store import SqliteStore
 from support.postgres import Cluster, Server
 from support.site import Site
 
-# Seeded, so that a run fails for a reason or not at all. HYPOTHESIS_PROFILE=explore searches afresh.
+# Seeded, so that a run fails for a reason or not at all. HYPOTHESIS_PROFILE=explore searches afresh, and shrinks.
+_FIND = [hypothesis.Phase.explicit, hypothesis.Phase.generate]  # Shrinking a history takes minutes.
 _PATIENT = {"deadline": None, "suppress_health_check": list(hypothesis.HealthCheck)}
-hypothesis.settings.register_profile("seeded", derandomize=True, database=None, **_PATIENT)
+hypothesis.settings.register_profile("seeded", derandomize=True, database=None, phases=_FIND, **_PATIENT)
 hypothesis.settings.register_profile("explore", derandomize=False, max_examples=2000, **_PATIENT)
 hypothesis.settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 

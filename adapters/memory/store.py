@@ -19,9 +19,7 @@ R = TypeVar("R", bound=Record)
 class _Tables:
     jobs: dict[str, Job] = attrs.Factory(dict[str, Job])  # In order of insertion.
     records: dict[tuple[str, str, str], Any] = attrs.Factory(dict[tuple[str, str, str], Any])
-    pieces: dict[tuple[str, str, int], bytes] = attrs.Factory(
-        dict[tuple[str, str, int], bytes]
-    )  # By end offset.
+    pieces: dict[tuple[str, str, int], bytes] = attrs.Factory(dict[tuple[str, str, int], bytes])  # By end offset.
 
 
 class MemoryStore:
@@ -146,8 +144,9 @@ class _Transaction:
 
     def read(self, owner: str, name: str, offset: int, length: int) -> bytes:
         pieces = self._seen.pieces
-        blob = b"".join(pieces[place] for place in sorted(pieces) if place[:2] == (owner, name))
-        return blob[offset : offset + length]
+        stops = sorted(stop for *blob, stop in pieces if blob == [owner, name] and stop > offset)
+        starts = ((stop - len(data := pieces[owner, name, stop]), data) for stop in stops)
+        return b"".join(data[max(offset - start, 0) : max(offset + length - start, 0)] for start, data in starts)
 
     def delete_pieces(self, owner: str, limit: int) -> int:
         pieces = self._writable().pieces

@@ -134,7 +134,7 @@ class Job:
             return self.queue_expires_at
         if self.lease_expires_at:
             return self.lease_expires_at + timedelta(seconds=STOP_GRACE_S + GUARD_SLACK_S)
-        return self.retained_until if self.started_at and not self.purged else None
+        return self.retained_until if self.generation and not self.purged else None
 
     def due(self, now: datetime) -> bool:
         return self.due_at is not None and self.due_at <= now
@@ -148,7 +148,7 @@ class Job:
         """Whether the job has done its work. A write commits with the job's success, so there it is always known."""
         if self.status is Status.SUCCEEDED:
             return Effect.APPLIED
-        harmless = self.started_at is None or self.request.write_digest is not None
+        harmless = self.generation == 0 or self.request.write_digest is not None
         return Effect.NOT_APPLIED if harmless and not self.open else Effect.UNKNOWN
 
     @property

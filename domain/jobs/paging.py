@@ -27,7 +27,7 @@ class Page:
 def cost(value: Any) -> int:
     """How long a value makes a reply, at worst: it is sent as JSON, and again as JSON within a string."""
     if type(value) in (float, int):
-        return 2 * len(repr(value)) + 3
+        return 2 * len(repr(value)) + 4
     text = json.dumps(value)
     return len(text) + len(json.dumps(text)) + 2
 

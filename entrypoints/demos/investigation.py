@@ -68,7 +68,7 @@ def investigate() -> Script:
         {
             "run_id": run["run_id"],
             "outcome": "report",
-            "summary": f"Yes: a burst of about {flow_lps:.1f} L/s, most likely on {pipe}. Confirm it on site, then isolate it.",
+            "summary": f"Yes: about {flow_lps:.1f} L/s, most likely from {pipe}. Confirm it on site, then isolate it.",
             "findings": [
                 {"statement": words, "evidence_ids": [shown_by["evidence_id"]]} for words, shown_by in findings
             ],

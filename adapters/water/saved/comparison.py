@@ -21,7 +21,7 @@ _HEADLINES = (
     "min_pressure_node",
     "max_pressure_m",
     "max_velocity_mps",
-    "supplied_volume_m3",
+    "outflow_volume_m3",
     "unserved_volume_m3",
 )
 

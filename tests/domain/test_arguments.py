@@ -1,0 +1,140 @@
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from pathlib import Path
+from typing import Any, Literal
+
+import attrs
+import jsonschema
+import pytest
+
+from forebay.domain.arguments import argument, map_files, parse, plain, schema
+from forebay.domain.errors import Code
+from support.failures import fails
+
+
+class Speed(Enum):
+    SLOW = 1
+    FAST = 2
+
+
+@attrs.frozen
+class Part:
+    file: Path
+    weight: float = argument("In kg.", default=1.5, above=0, maximum=10)
+
+
+@attrs.frozen(kw_only=True)
+class Everything:
+    name: str = argument("Its name.")
+    count: int | None = argument("How many.", default=None, minimum=0)
+    flag: bool = False
+    mode: Literal["a", "b"] = "a"
+    speed: Speed = Speed.SLOW
+    parts: tuple[Part, ...] = ()
+    files: dict[str, list[Path]] = attrs.Factory(dict)
+    words: Sequence[str] = ()
+    loose: Mapping = attrs.Factory(dict)
+    bare: list = attrs.Factory(list)
+    anything: Any = None
+
+
+def test_the_schema_describes_each_kind_of_field():
+    anything = {"description": "Any JSON value."}
+    weight = {"type": "number", "description": "In kg.", "maximum": 10, "exclusiveMinimum": 0, "default": 1.5}
+    part = {"properties": {"file": {"type": "string"}, "weight": weight}, "required": ["file"]}
+    closed = {"type": "object", "additionalProperties": False}
+    assert schema(Everything) == closed | {
+        "required": ["name"],
+        "properties": {
+            "name": {"type": "string", "description": "Its name."},
+            "count": {"type": "integer", "description": "How many.", "minimum": 0},
+            "flag": {"type": "boolean", "default": False},
+            "mode": {"type": "string", "enum": ["a", "b"], "default": "a"},
+            "speed": {"type": "integer", "enum": [1, 2]},
+            "parts": {"type": "array", "items": closed | part},
+            "files": {"type": "object", "additionalProperties": {"type": "array", "items": {"type": "string"}}},
+            "words": {"type": "array", "items": {"type": "string"}},
+            "loose": {"type": "object", "additionalProperties": anything},
+            "bare": {"type": "array", "items": anything},
+            "anything": anything,
+        },
+    }
+    jsonschema.Draft202012Validator.check_schema(schema(Everything))
+
+
+@pytest.mark.parametrize("kind", [bytes, int | str, set[int]])
+def test_a_type_that_json_cannot_hold_is_refused(kind):
+    with pytest.raises(TypeError, match="cannot be the type"):
+        schema(kind)
+
+
+def test_equal_calls_have_one_plain_form():
+    given = {
+        "name": 10,
+        "count": 2.0,
+        "parts": [{"file": "a", "weight": 2}],
+        "words": ["x"],
+        "anything": {"k": [-0.0, "é"]},
+    }
+    parsed = parse(Everything, given | {"speed": 2, "flag": True, "loose": {"a": 1}, "bare": [True]})
+    assert parsed == Everything(
+        name="10",
+        count=2,
+        parts=(Part(Path("a"), 2.0),),
+        words=("x",),
+        anything={"k": [0.0, "é"]},
+        speed=Speed.FAST,
+        flag=True,
+        loose={"a": 1},
+        bare=[True],
+    )
+    assert repr((parsed.count, parsed.parts[0].weight, parsed.anything["k"][0])) == "(2, 2.0, 0.0)"
+    assert plain(parsed)["parts"] == [{"file": "a", "weight": 2.0}]
+    assert parse(Everything, plain(parsed)) == parsed
+    assert plain(parse(Everything, {"name": ""})) == plain(parse(Everything, {"mode": "a", "name": "", "count": None}))
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"count": 1.5}, "expected a whole number, got 1.5 in count"),
+        ({"count": "1"}, "expected a finite number, got '1' in count"),
+        ({"count": True}, "expected a finite number, got True"),
+        ({"count": -1}, "'count' must be >= 0"),
+        ({"count": 1e308}, "expected a finite number"),
+        ({"parts": [{"file": "a", "weight": float("nan")}]}, r"finite number, got nan in parts\[0\].weight"),
+        ({"parts": [{"file": "a", "weight": 0}]}, "'weight' must be > 0"),
+        ({"parts": [{"file": "a", "weight": 11}]}, "'weight' must be <= 10"),
+        ({"parts": [{"file": ""}]}, "expected a file's path"),
+        ({"parts": [{}]}, r"required field missing in parts\[0\].file"),
+        ({"parts": ["a"]}, "expected an object"),
+        ({"words": "abc"}, "expected a list"),
+        ({"words": [1.5]}, "expected text"),
+        ({"files": []}, "expected an object"),
+        ({"files": {"a": "b"}}, "expected a list"),
+        ({"name": "a\0b"}, "expected text"),
+        ({"name": "\ud800"}, "surrogates"),
+        ({"flag": 1}, "expected true or false, got 1"),
+        ({"mode": "c"}, "expected one of a, b, got 'c'"),
+        ({"speed": 3}, "expected one of 1, 2"),
+        ({"anything": {"a": [float("inf")]}}, "finite number"),
+        ({"anything": ["\0"]}, "expected text"),
+        ({"anything": {"\0": 1}}, "expected text"),
+        ({"nome": 1, "cont": 2}, r"arguments: unknown name cont, nome \(known: name, count, .*anything\)\.$"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(values, words):
+    with fails(Code.INVALID_ARGUMENT, match=words):
+        parse(Everything, {"name": "x"} | values)
+
+
+def test_at_most_ten_faults_are_told():
+    with fails(Code.INVALID_ARGUMENT) as caught:
+        parse(Everything, {"name": "x", "words": [None] * 50})
+    assert caught.value.message.count("; expected text") == 9
+
+
+def test_files_are_found_at_any_depth():
+    parsed = parse(Everything, {"name": "a", "parts": [{"file": "a"}], "files": {"k": ["b"]}})
+    moved = map_files(parsed, lambda file: "/copy" / file)
+    assert (moved.name, moved.parts, moved.files) == ("a", (Part(Path("/copy/a")),), {"k": [Path("/copy/b")]})

@@ -1,0 +1,209 @@
+import attrs
+import pytest
+
+from forebay.domain.access import Role
+from forebay.domain.errors import Code
+from forebay.domain.investigations.evidence import gist
+from forebay.domain.investigations.investigation import NOTES_MAX, Conclusion, Finding, Note, Run
+from forebay.domain.jobs import blobs
+from forebay.domain.jobs.job import Status
+from forebay.domain.jobs.packing import pack
+from forebay.domain.jobs.result import Result
+from support.failures import fails
+from support.values import ADA, LIMITS, at
+from support.world import BOB
+
+LEASE_S = 100
+NO_ANSWER = Conclusion(outcome="insufficient_data", summary="No sensors.")
+
+
+def report(*evidence_ids):
+    return Conclusion(
+        outcome="report", summary="So.", findings=(Finding(statement="It is.", evidence_ids=evidence_ids),)
+    )
+
+
+@pytest.fixture
+def case(world):
+    return world.cases.start(ADA, "Why?", LEASE_S, None)[0]
+
+
+def current(world, case):
+    """Its status and its evidence."""
+    (case, now), evidence = world.cases.get(ADA, case.id)
+    return case.status(now), evidence
+
+
+def calculated(world, run_id, **extra):
+    worker = world.workers[0] if world.workers else world.worker()
+    return world.run(worker, world.submit(run_id=run_id).job.id, **extra).id
+
+
+def test_starting_is_idempotent_and_investigations_are_private(world):
+    first, _ = world.cases.start(ADA, "Why?", LEASE_S, "op")
+    assert (first.question, first.runs) == ("Why?", (Run(f"{first.id}-1", at(0), LEASE_S, at(LEASE_S)),))
+    world.wait(1)
+    again, _ = world.cases.start(ADA, "Why?", LEASE_S, "op")
+    assert (again.id, again.run.started_at, again.run.lease_expires_at) == (first.id, at(0), at(LEASE_S + 1))
+    with fails(Code.IDEMPOTENCY_CONFLICT, match=first.id):
+        world.cases.start(ADA, "How?", LEASE_S, "op")
+    assert world.cases.start(BOB, "Why?", LEASE_S, "op")[0].id != first.id
+    later, _ = world.cases.start(ADA, "Why?", LEASE_S, None)
+    world.directory.set_role(ADA, Role.VIEWER)
+    assert world.cases.all(ADA) == [(later, at(1)), (again, at(1))]
+    assert current(world, first) == ("active", [])
+    for act in (lambda: world.cases.get(BOB, first.id), lambda: world.submit(BOB, run_id=first.run.id)):
+        with fails(Code.NOT_FOUND, match=first.id):
+            act()
+    with fails(Code.NOT_FOUND, match="no run"):
+        world.cases.note(BOB, world.cases.all(BOB)[0][0].id + "-7", None)
+    for act in (
+        lambda: world.cases.start(ADA, "Why?", LEASE_S, None),
+        lambda: world.cases.note(ADA, first.run.id, "Hm."),
+        lambda: world.cases.resume(ADA, first.id, LEASE_S),
+        lambda: world.cases.conclude(ADA, first.run.id, NO_ANSWER),
+    ):
+        with fails(Code.FORBIDDEN):
+            act()
+
+
+@pytest.mark.parametrize("call", ["note", "get", "resume", "submit", "job", "list", "refused"])
+def test_any_call_about_it_renews_a_live_lease(world, case, call):
+    job = world.submit(run_id=case.run.id).job
+    world.wait(LEASE_S - 1)
+    {
+        "note": lambda: world.cases.note(ADA, case.run.id, None),
+        "get": lambda: world.cases.get(ADA, case.id),
+        "resume": lambda: world.cases.resume(ADA, case.id, 5),
+        "submit": lambda: world.submit(run_id=case.run.id),
+        "job": lambda: world.jobs.get(ADA, job.id),
+        "list": lambda: world.jobs.list(ADA, None, 5, 0, case.run.id),
+        "refused": lambda: pytest.raises(Exception, world.cases.conclude, ADA, case.run.id, NO_ANSWER),  # noqa: B017
+    }[call]()
+    ((renewed, _),) = world.cases.all(ADA)
+    assert renewed.runs == (attrs.evolve(case.run, lease_expires_at=at(2 * LEASE_S - 1)),)
+
+
+def test_a_lapsed_run_can_do_nothing_and_the_next_inherits_its_jobs(world, case):
+    old, done = case.run.id, calculated(world, case.run.id)
+    waiting, _ = world.submit(run_id=old).job.id, world.submit()
+    world.wait(LEASE_S)
+    assert current(world, case) == ("lapsed", [])
+    world.workers[0].tick()
+    assert (world.jobs.get(ADA, waiting).error.code, world.starts(waiting)) == (Code.LEASE_EXPIRED, 0)
+    acts = [
+        lambda: world.submit(run_id=old),
+        lambda: world.cases.note(ADA, old, "Hm."),
+        lambda: world.cases.conclude(ADA, old, NO_ANSWER),
+    ]
+    for act in (*acts, lambda: world.jobs.result(ADA, done)):
+        with fails(Code.LEASE_EXPIRED, match=f"resume_investigation with investigation_id {case.id}"):
+            act()
+    resumed, _ = world.cases.resume(ADA, case.id, 7)
+    assert resumed.runs == (case.run, Run(f"{case.id}-2", at(LEASE_S), 7, at(LEASE_S + 7)))
+    for act in (*acts, lambda: world.jobs.list(ADA, None, 5, 0, old)):
+        with fails(Code.LEASE_EXPIRED, match=f"{resumed.run.id} has taken over"):
+            act()
+    assert [job.id for job in world.jobs.list(ADA, None, 5, 0, resumed.run.id)[0]] == [waiting, done]
+    assert world.jobs.result(ADA, done).is_evidence
+    assert current(world, case)[1][0].run_id == resumed.run.id
+    assert world.cases.get(ADA, case.id)[0][0].runs[0] == case.run
+
+
+def test_a_result_becomes_evidence_once_when_it_is_read_and_outlives_its_retention(world):
+    case, _ = world.cases.start(ADA, "Why?", 10**6, None)
+    job_id = calculated(world, case.run.id, engine="Solver 1", warnings=["Mind."])
+    assert current(world, case)[1] == []
+    for _ in range(2):
+        world.wait(1)
+        assert world.jobs.result(ADA, job_id).is_evidence
+    world.wait(LIMITS.retention_s)
+    assert not world.jobs.get(ADA, job_id).result_available
+    (evidence,) = current(world, case)[1]
+    assert attrs.asdict(evidence, recurse=False) == {
+        "id": job_id,
+        "investigation_id": case.id,
+        "run_id": case.run.id,
+        "request": world.stored(job_id).request,
+        "archived_at": at(1),
+        "engine": "Solver 1",
+        "summary": {"job": job_id},
+        "warnings": ["Mind."],
+        "extracts": {"value": 1},
+        "lengths": {},
+        "pictures": (),
+    }
+    assert world.cases.conclude(ADA, case.run.id, report(job_id))[0].concluded_at == at(world.wall_s)
+    assert current(world, case)[0] == "succeeded"
+
+
+def test_evidence_keeps_short_values_and_the_start_of_long_lists():
+    value = {"few": [1], "many": list(range(99)), "wide": ["x" * 2500] * 3, "deep": [[0] * 20_000], "text": "x" * 9000}
+    assert gist(Result.of(value | {"map": {"a": 1}})) == {
+        "engine": None,
+        "summary": {},
+        "warnings": [],
+        "extracts": {"few": [1], "many": list(range(50)), "wide": ["x" * 2500] * 2, "map": {"a": 1}},
+        "lengths": {"many": 99, "wide": 3},
+    }
+
+
+def test_a_direct_answer_is_evidence_with_its_pictures(world, case):
+    packed = {blobs.ROOT: pack({}, {"map.png": {"bytes": 2, "picture": True}}, None), blobs.PICTURES + "map.png": b"{}"}
+    result = Result(lambda blob, offset, length: packed[blob][offset : offset + length])
+    ids = []
+    for value in (3, 3, 2, 1):
+        world.wait(1)
+        ids.append(world.cases.witness(ADA, case.run.id, world.request(value), result))
+    evidence = current(world, case)[1]
+    assert [one.id for one in evidence] == ids[1:]
+    (picture,) = evidence[0].pictures
+    assert (picture.file.path, picture.mime_type, picture.drawn) == ("map.png", "image/png", False)
+    assert b"".join(world.writes.content(ADA, picture.file)) == b"{}"
+
+
+@pytest.mark.parametrize("conclusion", [NO_ANSWER, report("any")])
+def test_nothing_is_concluded_while_a_calculation_is_open_but_notes_can_be_saved(world, conclusion):
+    case, _ = world.cases.start(ADA, "Why?", 10**6, None)
+    job = world.submit(run_id=case.run.id).job
+    with fails(Code.CALCULATIONS_PENDING, match=job.id):
+        world.cases.conclude(ADA, case.run.id, conclusion)
+    for text in ("One.", "One.", None, "Two."):
+        noted, _ = world.cases.note(ADA, case.run.id, text)
+    assert noted.notes == (Note(case.run.id, at(0), "One."), Note(case.run.id, at(0), "Two."))
+    world.wait(LIMITS.queue_s)
+    world.submit()
+    world.wait(1)
+    world.cases.conclude(ADA, case.run.id, NO_ANSWER)
+    assert (current(world, case)[0], world.stored(job.id).status) == ("insufficient_data", Status.TIMED_OUT)
+
+
+def test_a_report_cites_only_its_own_evidence(world, case):
+    other, _ = world.cases.start(ADA, "How?", LEASE_S, None)
+    read, unread = calculated(world, case.run.id), calculated(world, case.run.id)
+    foreign, outside = calculated(world, other.run.id), calculated(world, None)
+    assert [world.jobs.result(ADA, job_id).is_evidence for job_id in (read, foreign, outside)] == [True, True, False]
+    for cited in (unread, foreign, outside, "made up"):
+        with fails(Code.INVALID_ARGUMENT, match=f"Finding 1 cites {cited},"):
+            world.cases.conclude(ADA, case.run.id, report(read, cited))
+    for empty in (report(), Conclusion(outcome="report", summary="Trust me.")):
+        with fails(Code.INVALID_ARGUMENT, match="cites nothing|at least one finding"):
+            world.cases.conclude(ADA, case.run.id, empty)
+    concluded, _ = world.cases.conclude(ADA, case.run.id, report(read))
+    world.wait(2 * LEASE_S)
+    assert world.cases.conclude(ADA, case.run.id, report(read))[0] == concluded
+    assert [world.jobs.result(ADA, job_id).is_evidence for job_id in (read, unread)] == [True, False]
+    for act in (
+        lambda: world.cases.conclude(ADA, case.run.id, NO_ANSWER),
+        lambda: world.cases.resume(ADA, case.id, LEASE_S),
+        lambda: world.submit(run_id=case.run.id),
+    ):
+        with fails(Code.INVALID_ARGUMENT, match="is finished"):
+            act()
+
+
+def test_notes_are_bounded(world, case):
+    for number in range(NOTES_MAX):
+        world.cases.note(ADA, case.run.id, str(number))
+    with fails(Code.TOO_LARGE):
+        world.cases.note(ADA, case.run.id, "One more.")

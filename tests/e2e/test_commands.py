@@ -1,0 +1,127 @@
+"""The command line."""
+
+import csv
+import json
+import os
+import tomllib
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from forebay.domain.errors import Code
+from forebay.entrypoints import cli, settings
+from support.failures import fails
+from support.site import TOWN, McpCaller
+
+
+def test_run_prints_the_summary_and_jobs_finds_the_same_job(site):
+    done = site.cli("run", "run_simulation", f"network={TOWN}", "duration=7200", 'changes=[{"demand_factor": 1.5}]')
+    assert "min_pressure_m: " in done.stdout
+    assert "100%" in done.stderr
+    (job,) = json.loads(site.cli("jobs", "list", "--json").stdout)
+    assert job["job_id"] in site.cli("jobs", "list").stdout
+    assert json.loads(site.cli("jobs", "cancel", job["job_id"], "--json").stdout) == job
+    assert "status: succeeded" in site.cli("jobs", "show", job["job_id"]).stdout
+    rows = list(csv.DictReader(site.cli("jobs", "result", job["job_id"], "--csv").stdout.splitlines()))
+    node = json.loads(site.cli("jobs", "result", job["job_id"], "/nodes/J109", "--json").stdout)
+    assert (rows[0]["times_s"], rows[-1]["times_s"]) == ("0", "7200")
+    assert [float(row["nodes/J109/pressure_m"]) for row in rows] == node["pressure_m"]
+    assert site.cli("jobs", "result", job["job_id"], "/tanks", "--csv").stdout.startswith("tank,start_level_m")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["run", "script", "code=1/0"], "CALCULATION_FAILED: ZeroDivisionError"),
+        (["run", "echo", "scale=much"], "INVALID_ARGUMENT"),
+        (["run", "run_simulaton"], "There is no tool"),
+        (["jobs", "result", "unknown"], "NOT_FOUND"),
+    ],
+)
+def test_a_failure_is_one_message_and_a_non_zero_exit(site, words, message):
+    done = site.cli(*words, check=False)
+    assert (done.returncode, done.stdout, message in done.stderr, "Traceback" in done.stderr) == (1, "", True, False)
+
+
+@pytest.mark.parametrize("host", ["claude-code", "cursor", "codex"])
+def test_what_setup_prints_starts_a_server(site, host):
+    printed = site.cli("setup", host).stdout
+    entry = tomllib.loads(printed)["mcp_servers"] if host == "codex" else json.loads(printed)["mcpServers"]
+    server = StdioServerParameters(**entry["forebay"])
+    server.env["PYTHONPATH"] = site.environment["PYTHONPATH"]
+    client = McpCaller(site.portal, Client(server))
+    try:
+        assert "run_simulation" in client.tools()
+        assert (len(client.tools()) <= 40) == (host == "cursor")
+    finally:
+        client.close()
+
+
+def test_setup_for_a_team_server_names_the_token_without_holding_it(site):
+    site.set(token="secret-token")
+    entry = json.loads(site.cli("setup", "vscode", "--url", "http://127.0.0.1:1/").stdout)["servers"]["forebay"]
+    assert entry == {
+        "type": "http",
+        "url": "http://127.0.0.1:1/mcp",
+        "headers": {"Authorization": "Bearer ${input:forebay-token}"},
+    }
+
+
+def test_doctor_passes_a_sound_installation(site):
+    assert "solved the example town" in site.cli("doctor").stdout
+
+
+def test_the_demo_shows_one_job_across_two_servers_and_leaves_nothing_running(site):
+    done = site.cli("demo", "--network", TOWN)
+    assert "got the same job" in done.stdout
+    assert (site.folder / "forebay-demo" / "pressure_map.png").read_bytes().startswith(b"\x89PNG")
+    assert not site.home.exists()
+
+
+def test_windows_is_pointed_to_wsl2(monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="WSL2"):  # noqa: PT012
+        patch.setattr(os, "name", "nt")
+        cli.main()
+
+
+def test_variables_override_the_file_whose_keys_may_be_spelled_like_them(tmp_path):
+    file = tmp_path / "forebay.toml"
+    file.write_text(
+        '\ufeffCONCURRENCY = 3\nFOREBAY_MAX_OPEN_JOBS = 4\nhome = "state"\ntoolsets = ["water"]\nlease_seconds = 9'
+    )
+    given = {
+        "CONFIG": str(file),
+        "LEASE_SECONDS": "0.5",
+        "WORKER_PROJECTS": "a, b,",
+        "AUTOSTART_WORKER": "False",
+        "POLL_SECONDS": "",
+    }
+    loaded = settings.load({f"FOREBAY_{name}": value for name, value in given.items()})
+    assert (loaded.concurrency, loaded.max_open_jobs, loaded.home, loaded.toolsets) == (
+        3,
+        4,
+        tmp_path / "state",
+        ("water",),
+    )
+    assert (loaded.lease_seconds, loaded.worker_projects, loaded.autostart_worker, loaded.poll_seconds) == (
+        0.5,
+        ("a", "b"),
+        False,
+        2,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("CONCURRENCY", "0"),
+        ("POLL_SECONDS", "nan"),
+        ("EXECUTOR", "cloud"),
+        ("DATABASE_URL", "mysql://u:hunter2@db"),
+        ("CONFIG", "/none"),
+    ],
+)
+def test_a_wrong_setting_is_refused_by_name_without_its_secret(site, name, value):
+    with fails(Code.INVALID_ARGUMENT, match=f"(?i){name}|/none") as caught:
+        settings.load(site.environment | {f"FOREBAY_{name}": value})
+    assert "hunter2" not in caught.value.message

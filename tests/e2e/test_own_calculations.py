@@ -1,0 +1,175 @@
+"""A team's own programs and functions, and what happens to their files."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import attrs
+import pytest
+
+from forebay.adapters.files.reach import Reach
+from forebay.adapters.files.snapshot import Snapshot
+from forebay.domain.access import LOCAL
+from forebay.domain.arguments import parse
+from forebay.domain.errors import Code
+from forebay.domain.services.jobs import Submission
+from forebay.entrypoints import catalogue
+from support.failures import fails
+from support.site import TOWN
+from support.values import LIMITS
+from support.waiting import until
+
+SOLVER = """
+import json, pathlib, sys
+print(json.dumps(sys.argv[1:]))
+print("on stderr", file=sys.stderr)
+source = pathlib.Path(sys.argv[1])
+pathlib.Path("out").mkdir()
+pathlib.Path("out/copy.txt").write_text(source.read_text())
+source.with_suffix(".msh").write_bytes(b"\\xff")
+sys.exit(int(sys.argv[4]))
+"""
+
+
+@pytest.fixture
+def solver(site):
+    (site.root / "solver.py").write_text(SOLVER)
+    (site.folder / "-in put.geo").write_text("geometry")
+    command = [
+        sys.executable,
+        str(site.root / "solver.py"),
+        "{source}",
+        "{label}",
+        "--size={size}",
+        "{status}",
+        "{fine}",
+        "{ x }",
+    ]
+    kinds = 'source = "file", label = "string", size = "number", status = "integer", fine = "boolean"'
+    site.declare(f"[calculations.solve]\ncommand = {json.dumps(command)}\narguments = {{ {kinds} }}\n")
+    return {"source": "-in put.geo", "label": "a b; $(touch x) {size}", "size": 2.5, "status": 0, "fine": True}
+
+
+def test_a_program_gets_each_argument_as_one_item_and_its_files_are_kept(site, solver):
+    site.worker()
+    desk = site.desk()
+    job_id = desk.run("solve", **solver)
+    source, *rest = json.loads(desk.read(job_id, "/stdout"))
+    assert rest == [solver["label"], "--size=2.5", "0", "true", "{ x }"]
+    assert (Path(source).is_absolute(), Path(source).name) == (True, "-in put.geo")
+    assert desk.read(job_id, "/files") == {"out/copy.txt": {"bytes": 8}, "-in put.msh": {"bytes": 1}}
+    assert desk.read(job_id, "/files/out/copy.txt")["text"] == "geometry"
+    assert site.cli("jobs", "result", job_id, "/files/-in put.msh", text=False).stdout == b"\xff"
+    assert "on stderr" in desk.data("get_calculation_log", job_id=job_id)
+    assert [file.name for file in site.folder.iterdir()] == ["-in put.geo"]
+    failed = desk.ended(desk.submit("solve", **solver | {"status": 3}))
+    assert (failed["status"], failed["error_code"]) == ("failed", "CALCULATION_FAILED")
+    assert re.search("exited with status 3.*on stderr", failed["error_message"], re.DOTALL)
+
+
+def test_text_cannot_become_an_option(site, solver):
+    site.declare('[calculations.after]\ncommand = ["echo", "--", "{word}"]\narguments = { word = "string" }\n')
+    site.declare('[calculations.joined]\ncommand = ["echo", "{a}{b}"]\narguments = { a = "string", b = "string" }\n')
+    desk = site.desk()
+    assert "take for an option" in desk.refusal("solve", **solver | {"label": "--delete"}).message
+    assert desk.refusal("joined", a="", b="-n").code == "INVALID_ARGUMENT"
+    assert desk.data("after", word="-n")["status"] == "queued"
+
+
+def test_a_program_that_is_missing_fails_its_job(site):
+    site.declare('[calculations.absent]\ncommand = ["no-such-solver"]\n')
+    site.worker()
+    desk = site.desk()
+    assert "no-such-solver could not be started" in desk.ended(desk.submit("absent"))["error_message"]
+    assert "no-such-solver" in site.cli("doctor", check=False).stdout
+
+
+@pytest.mark.parametrize(
+    ("toml", "words"),
+    [
+        ('[calculations.a]\ncommand = ["{x}"]\narguments = { x = "string" }', "start with the program"),
+        ('[calculations.a]\ncommand = ["ls", "{typo}"]', "not among its arguments"),
+        ('[calculations.a]\ncommand = ["ls"]\narguments = { x = "path" }', "expected one of file"),
+        ('[calculations.a]\ncommand = ["ls"]\narguments = { request_id = "string" }', "cannot use the name request_id"),
+        ('[calculations.a]\ncommand = "ls -l"', "expected a list"),
+        ('[calculations.a]\nfunction = "no_such_module:f"', "ModuleNotFoundError"),
+        ('[calculations.a]\nfunction = "os.path:join"', "attrs class"),
+        ("[calculations.run_simulaton]\nmax_calculation_timeout_seconds = 5", "either a command or a function"),
+        ('[calculations.run_simulation]\ncommand = ["ls"]', "built-in"),
+        ('[calculations.list_calculation_jobs]\ncommand = ["ls"]', "Forebay's own"),
+        ("[calculations.a", "cannot be read"),
+    ],
+)
+def test_a_wrong_declaration_is_refused_at_the_start(site, toml, words):
+    site.declare(toml)
+    with fails(Code.INVALID_ARGUMENT, match=words):
+        site.desk()
+
+
+def test_a_job_reads_its_file_as_submitted_and_a_retry_notices_an_edit(site):
+    desk, file = site.desk(), site.folder / "model.txt"
+    arguments = {"marks": site.marks(), "request_id": "op"}
+    arguments["marks"].release()
+    file.write_text("as submitted")
+    job_id = desk.submit("hold", file="model.txt", **arguments)
+    assert desk.submit("hold", file=file, **arguments) == job_id
+    file.write_text("edited")
+    assert job_id in desk.refusal("hold", file=file, **arguments).message
+    file.unlink()
+    assert desk.submit("hold", file=file, **arguments) == job_id
+    for path in (file, site.folder, "/dev/zero", "x" * 5000):
+        assert desk.refusal("hold", marks="unused", file=path).code == "NOT_FOUND"
+    site.worker()
+    desk.ended(job_id)
+    assert desk.read(job_id, "/summary/text") == "as submitted"
+
+
+@pytest.mark.parametrize("edit", ["never", "while it waits", "while it runs"])
+def test_a_file_too_big_to_keep_fails_the_job_if_it_changes(site, edit):
+    desk, app, marks, file = site.desk(), site.app(), site.marks(), site.folder / "big.txt"
+    file.write_text("big")
+    (hold,) = (one for one in catalogue.calculations(app.settings) if one.name == "hold")
+    arguments = parse(hold.arguments, {"marks": str(marks.path), "file": "big.txt"})
+    with Snapshot(Reach(site.folder, confined=False), kept_bytes_max=2) as snapshot:
+        request = attrs.evolve(snapshot.request(hold, arguments), inputs=snapshot.take(hold, arguments))
+        job_id = app.jobs.submit(LOCAL, Submission(request=request, limits=LIMITS), snapshot.content).job.id
+    if edit == "while it waits":
+        file.write_text("pig")
+    site.worker()
+    if edit == "while it runs":
+        until(marks.starts)
+        file.write_text("pig")
+    marks.release()
+    assert desk.ended(job_id)["error_code"] == (None if edit == "never" else "INPUT_CHANGED")
+    assert (file.exists(), marks.starts()) == (True, edit != "while it waits")
+
+
+def test_a_bad_network_is_reported_by_the_path_that_was_given(site):
+    lines = TOWN.read_text().splitlines()
+    number = next(n for n, line in enumerate(lines) if line.startswith(" P140 "))
+    lines[number] = " P140 J109 NOWHERE 100 100 99"
+    (site.folder / "bad.inp").write_text("\n".join(lines))
+    site.worker()
+    desk = site.desk()
+    job = desk.ended(desk.submit("run_simulation", network="bad.inp"))
+    assert (job["error_code"], f"ine {number + 1}" in job["error_message"]) == ("INVALID_INPUT", True)
+    assert desk.refusal("describe_network", network="bad.inp").code == "INVALID_INPUT"
+    assert not list((site.home / "calls").iterdir())
+
+
+def test_an_expired_result_gives_its_disk_space_back_with_no_worker(site):
+    site.set(result_retention_seconds=4)
+    worker, desk = site.worker(), site.desk()
+    code = "Path('blob').write_bytes(os.urandom(30_000_000)); context.keep(Path('blob'))"
+    job_id = desk.run("script", code=code, request_id="op")
+    worker.terminate()
+    worker.wait()
+
+    def stored_bytes():
+        return sum(file.stat().st_size for file in site.home.glob("forebay.sqlite*"))
+
+    until(lambda: not desk.job(job_id)["result_available"])
+    assert stored_bytes() < 1_000_000
+    assert desk.refusal("get_calculation_result", job_id=job_id).code == "RESULT_EXPIRED"
+    assert desk.data("script", code=code, request_id="op")["status"] == "succeeded"

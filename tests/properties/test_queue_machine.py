@@ -1,0 +1,332 @@
+"""Random histories of callers, workers, processes, faults and time, over the real services on every store."""
+
+from collections import Counter
+from contextlib import contextmanager
+
+import attrs
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from forebay.domain.access import Role
+from forebay.domain.errors import Code, Failure, Unavailable
+from forebay.domain.investigations.evidence import Evidence
+from forebay.domain.investigations.investigation import Conclusion, Finding, Investigation, scope_of
+from forebay.domain.jobs.job import Executor, Status
+from forebay.domain.writes import Saved
+from support.values import ADA, LIMITS, at
+from support.world import BOB, CAT, Death, World, lost_answer, outage
+
+CAP = 4
+callers = st.sampled_from([ADA, ADA, BOB, CAT])
+picks = st.integers(0, 1000)
+# What befalls the store during a rule: nothing, or one fault after a few good transactions.
+mishaps = st.none() | st.none() | st.tuples(st.integers(0, 4), st.sampled_from([outage, lost_answer]))
+deaths = st.tuples(st.integers(0, 4), st.sampled_from([lambda: ("before", Death()), lambda: ("after", Death())]))
+
+
+def pick(items, number):
+    items = list(items)
+    return items[-1 - number % len(items)]
+
+
+class Queue(RuleBasedStateMachine):
+    def __init__(self, open_store, seen):
+        super().__init__()
+        self.world, self.seen = World(open_store, CAP), seen
+        self.acknowledged = {}  # Job id to caller.
+        self.operations = {}  # (caller, operation id) to (job id, value).
+        self.before = {}  # Each job as it was after the last rule.
+        self.told_cancelling = set()
+        self.previews, self.approved, self.saved = {}, set(), {}
+        self.runs, self.read, self.evidence = [], set(), {}
+
+    @contextmanager
+    def befalling(self, mishap):
+        self.world.main.faults = [None] * mishap[0] + [mishap[1]()] if mishap else []
+        try:
+            yield
+        except Unavailable:
+            assert mishap
+        finally:
+            self.world.main.faults = []
+
+    @contextmanager
+    def refusable(self, *codes):
+        try:
+            yield
+        except Unavailable:
+            raise
+        except Failure as failure:
+            assert failure.code in (*codes, Code.FORBIDDEN), failure.message  # noqa: PT017
+            self.seen[failure.code] += 1
+
+    @initialize(executor=st.sampled_from(Executor))
+    def begin(self, executor):
+        self.executor = executor
+        self.world.worker(executor=executor).maintain()
+
+    # Callers
+
+    @rule(
+        caller=callers,
+        operation=st.sampled_from([None, "a", "b", "c"]),
+        value=st.sampled_from([1, 1.0, 2]),
+        mishap=mishaps,
+    )
+    def submit(self, caller, operation, value, mishap):
+        first = self.operations.get((caller, operation))
+        expected = [Code.IDEMPOTENCY_CONFLICT] * (not first or first[1] != value) + [Code.QUEUE_FULL] * (not first)
+        with self.befalling(mishap), self.refusable(*expected):
+            job = self.world.submit(caller, operation, value, file=b"input").job
+            assert first is None or first == (job.id, value)
+            assert operation or job.id not in self.acknowledged
+            self.acknowledged[job.id] = caller
+            if operation:
+                self.operations[caller, operation] = (job.id, value)
+
+    @precondition(lambda self: self.acknowledged)
+    @rule(which=picks, mishap=mishaps)
+    def cancel(self, which, mishap):
+        job_id = pick(self.acknowledged, which)
+        with self.befalling(mishap), self.refusable():
+            job = self.world.jobs.cancel(self.acknowledged[job_id], job_id)
+            assert job.status not in (Status.QUEUED, Status.RUNNING)
+            if job.status is Status.CANCEL_REQUESTED:
+                self.told_cancelling.add(job_id)
+
+    @precondition(lambda self: self.acknowledged)
+    @rule(which=picks)
+    def read_result(self, which):
+        job_id = pick(self.acknowledged, which)
+        with self.refusable(Code.RESULT_EXPIRED, Code.LEASE_EXPIRED):
+            job, result, _ = self.world.jobs.result(self.acknowledged[job_id], job_id)
+            assert (result is not None) == (job.status is Status.SUCCEEDED)
+            assert job.status is not Status.QUEUED or at(self.world.wall_s) < job.queue_expires_at
+            if result:
+                assert at(self.world.wall_s) < job.retained_until
+                assert (result.get("summary"), result.get("value")) == ({"job": job_id}, job.request.arguments["value"])
+                self.read.add(job_id)
+
+    @rule(caller=callers)
+    def list_jobs(self, caller):
+        with self.refusable():
+            listed, total = self.world.jobs.list(caller, None, 100, 0)
+            assert [job.id for job in listed] == [job.id for job in self.world.all_stored() if job.caller == caller]
+            assert total == len(listed)
+
+    @rule(role=st.sampled_from([None, Role.ANALYST, Role.EDITOR]))
+    def change_membership(self, role):
+        with self.refusable(Code.NOT_FOUND):
+            self.world.directory.set_role(BOB, role)
+
+    # Writes
+
+    @rule(
+        name=st.sampled_from("xy"), value=st.integers(1, 2), approve=st.booleans(), caller=st.sampled_from([ADA, BOB])
+    )
+    def preview_and_write(self, name, value, approve, caller):
+        with self.refusable(Code.INVALID_ARGUMENT, Code.APPROVAL_REQUIRED, Code.PREVIEW_CHANGED, Code.QUEUE_FULL):
+            digest = self.world.preview(name, value).key
+            if approve:
+                self.world.writes.approve(ADA, digest)
+                self.approved.add(digest)
+            self.acknowledged[self.world.submit(caller, value=[name, value], digest=digest).job.id] = caller
+
+    # Investigations
+
+    @precondition(lambda self: len(self.runs) < 3)
+    @rule()
+    def start_or_resume(self):
+        cases = self.world.cases
+        with self.refusable(Code.INVALID_ARGUMENT):
+            case, _ = cases.resume(ADA, self.runs[-1][:32], 500) if self.runs else cases.start(ADA, "Why?", 500, None)
+            self.runs += [case.run.id] * (case.run.id not in self.runs)
+
+    @precondition(lambda self: self.runs)
+    @rule(which=st.sampled_from([0, 0, 1]))
+    def submit_in_run(self, which):
+        with self.refusable(Code.LEASE_EXPIRED, Code.INVALID_ARGUMENT, Code.QUEUE_FULL):
+            self.acknowledged[self.world.submit(run_id=pick(self.runs, which)).job.id] = ADA
+            assert pick(self.runs, which) == self.runs[-1]
+
+    @precondition(lambda self: self.runs and self.acknowledged)
+    @rule(which=picks, with_report=st.booleans())
+    def conclude(self, which, with_report):
+        findings = (
+            Finding(statement="So.", evidence_ids=(pick(self.evidence or self.acknowledged, which),)),
+        ) * with_report
+        conclusion = Conclusion(
+            outcome="report" if with_report else "insufficient_data", summary=".", findings=findings
+        )
+        with self.refusable(Code.LEASE_EXPIRED, Code.INVALID_ARGUMENT, Code.CALCULATIONS_PENDING):
+            self.world.cases.conclude(ADA, self.runs[-1], conclusion)
+            self.seen["concluded"] += 1
+
+    # Workers
+
+    @precondition(lambda self: len(self.world.workers) < 2)
+    @rule()
+    def start_worker(self):
+        self.world.worker(executor=self.executor).maintain()
+
+    @precondition(lambda self: self.world.workers)
+    @rule(which=picks, action=st.sampled_from(["maintain", "claim", "step", "tick"]), mishap=mishaps | mishaps | deaths)
+    def work(self, which, action, mishap):
+        worker = pick(self.world.workers, which)
+        try:
+            with self.befalling(mishap):
+                if action == "claim":
+                    worker.supervisor.claim()
+                elif action != "step":
+                    getattr(worker, action)()
+                elif worker.executions:
+                    self.step(worker, pick(worker.executions.values(), which))
+        except Death:
+            self.world.kill(worker)
+
+    def step(self, worker, execution):
+        before = self.world.stored(execution.job.id)
+        worker.step(execution)
+        if execution.job.generation != before.generation:
+            self.seen["stale step"] += 1
+            assert self.world.stored(before.id) == before, "a stale worker wrote"
+
+    @rule()
+    def all_goes_well(self):
+        for worker in self.world.workers:
+            worker.tick()
+        for job_id in self.world.processes:
+            self.world.finish(job_id)
+        for worker in self.world.workers:
+            worker.tick()
+
+    @precondition(lambda self: self.world.workers)
+    @rule(which=picks)
+    def kill_worker(self, which):
+        self.world.kill(pick(self.world.workers, which))
+
+    @precondition(lambda self: len(self.world.workers) == 1)
+    @rule(noticed=st.booleans())
+    def lose_the_lock_to_another(self, noticed):
+        (old,) = self.world.workers
+        old.tick()
+        old.supervision.release()
+        self.world.wait(31)
+        self.world.worker(executor=self.executor).maintain()
+        old.deluded = not noticed
+        for execution in list(old.executions.values()):
+            self.step(old, execution)
+        old.deluded = False
+
+    # Processes and time
+
+    @precondition(lambda self: self.world.processes)
+    @rule(which=picks, deed=st.sampled_from(["finish", "fail", "be stubborn", "soil", "unsoil"]))
+    def process(self, which, deed):
+        job_id = pick(self.world.processes, which)
+        match deed:
+            case "finish":
+                self.world.finish(job_id)
+            case "fail":
+                self.world.processes[job_id].fail()
+            case "be stubborn":
+                self.world.processes[job_id].stubborn = True
+            case "soil":
+                self.world.workspaces.cleanup_faults[job_id] = "It is stuck."
+            case _:
+                self.world.workspaces.cleanup_faults.clear()
+
+    @rule(seconds=st.sampled_from([1, 5, 29, 31, 35, LIMITS.execution_s, LIMITS.queue_s, LIMITS.retention_s]))
+    def wait(self, seconds):
+        self.world.wait(seconds)
+
+    # Invariants
+
+    @invariant()
+    def jobs_keep_their_promises(self):
+        world = self.world
+        jobs = {job.id: job for job in world.all_stored()}
+        assert self.acknowledged.keys() <= jobs.keys(), "an acknowledged job was lost"
+        operations = Counter((job.caller, job.operation_id) for job in jobs.values() if job.operation_id)
+        assert max(operations.values(), default=1) == 1
+        assert max(Counter(job.project for job in jobs.values() if job.open).values(), default=0) <= CAP
+        for job in jobs.values():
+            before, process = self.before.get(job.id, job), world.processes.get(job.id)
+            assert world.starts(job.id) <= 1
+            assert job.open or not (process and process.alive), "a terminal state beside a live process"
+            assert process is None or process.folder.inputs == {file.path: b"input" for file in job.request.inputs}
+            assert job.generation >= before.generation
+            assert job.status is not Status.QUEUED or before.status is Status.QUEUED
+            if not before.open:
+                afterwards = {name: getattr(job, name) for name in ("purged", "cleanup_fault", "updated_at")}
+                assert job == attrs.evolve(before, **afterwards), "a terminal state changed"
+            assert job.id not in self.told_cancelling or job.status is not Status.SUCCEEDED
+            assert not job.purged or not world.has_result_pieces(job.id)
+            if before.status is Status.QUEUED and job.generation:
+                assert at(world.wall_s) < job.queue_expires_at or job.updated_at < job.queue_expires_at
+            self.seen[job.status] += job.status is not before.status
+        self.before = jobs
+
+    @invariant()
+    def writes_are_approved_and_made_once_with_their_receipt(self):
+        with self.world.main.real.transaction() as tx:
+            saved = {one.key: one for one in tx.records(Saved, "north")}
+        assert self.saved.items() <= saved.items(), "saved data changed"
+        receipts = {job.receipt for job in self.before.values() if job.receipt}
+        assert receipts == {one.receipt for one in saved.values()}
+        for job in self.before.values():
+            assert bool(job.receipt) == (job.status is Status.SUCCEEDED and job.request.write_digest is not None)
+            assert job.request.write_digest in (None, *self.approved)
+        self.saved = saved
+        self.seen["written"] += bool(saved)
+
+    @invariant()
+    def reports_rest_on_evidence_that_was_read(self):
+        with self.world.main.real.transaction() as tx:
+            for case in tx.records(Investigation, scope_of(ADA)):
+                evidence = {one.id: one for one in tx.records(Evidence, case.id)}
+                assert self.evidence.items() <= evidence.items(), "evidence changed"
+                assert evidence.keys() <= self.read
+                assert all(one.summary == {"job": one.id} for one in evidence.values())
+                self.evidence = evidence
+                self.seen["evidence"] += bool(evidence)
+                if case.conclusion:
+                    assert not any(job.open and job.request.investigation_id for job in self.before.values())
+                    assert all(set(finding.evidence_ids) <= evidence.keys() for finding in case.conclusion.findings)
+
+    def teardown(self):
+        """Once the faults stop, one new worker ends every job and leaves no folder."""
+        self.world.close()
+        self.world.workspaces.cleanup_faults.clear()
+        worker = self.world.worker()
+        try:
+            for _ in range(12):
+                if not self.world.workspaces.folders and not any(job.open for job in self.world.all_stored()):
+                    break
+                self.all_goes_well()
+                self.world.wait(20)
+            else:
+                raise AssertionError(f"stuck: {self.world.all_stored()}")
+            assert not any(process.alive for process in self.world.processes.values())
+            assert not any(job.cleanup_fault for job in self.world.all_stored())
+        finally:
+            self.world.kill(worker)
+
+
+def test_every_history_keeps_the_promises(open_store, request):
+    seen = Counter()
+    # The memory store is the quick one, so it goes through the most histories.
+    examples = settings().max_examples * (2 if "memory" in request.node.name else 0.3)
+    run_state_machine_as_test(
+        lambda: Queue(open_store, seen), settings=settings(max_examples=int(examples), stateful_step_count=60)
+    )
+    ends = {Status.SUCCEEDED, Status.CANCELLED, Status.TIMED_OUT, Status.INTERRUPTED, Status.FAILED}
+    assert ends | {"written", "concluded", "stale step"} <= set(+seen), "the histories reach too little"

@@ -1,0 +1,188 @@
+"""The real services over any store, with a clock, folders and processes that a test moves by hand."""
+
+from contextlib import contextmanager, suppress
+from itertools import count
+
+from forebay.adapters.memory.processes import MemoryProcesses, MemoryWorkspaces
+from forebay.domain.access import Caller, Project, Role
+from forebay.domain.errors import Effect, Unavailable
+from forebay.domain.investigations.investigation import investigation_of
+from forebay.domain.jobs import blobs
+from forebay.domain.jobs.job import Executor, Request, Selection
+from forebay.domain.services.directory import Directory
+from forebay.domain.services.execution import Post
+from forebay.domain.services.investigations import Investigations
+from forebay.domain.services.jobs import Jobs, Submission
+from forebay.domain.services.supervisor import Supervisor
+from forebay.domain.services.writes import Writes
+from forebay.domain.writes import Draft, hashed
+from support.values import ADA, LIMITS, at
+
+BOB = Caller("bob", "north")
+CAT = Caller("cat", "south")
+LEASE_S, HEARTBEAT_S = 30, 5
+
+
+class Death(BaseException):
+    """The process is killed here."""
+
+
+class FaultyStore:
+    """Passes on to a real store. `faults` lists what befalls the next transactions: None, or an error and when."""
+
+    def __init__(self, store):
+        self.real, self.faults, self.reclaims = store, [], 0
+        self.supervision, self.supervised = store.supervision, store.supervised
+
+    @contextmanager
+    def transaction(self):
+        when, error = (self.faults.pop(0) if self.faults else None) or (None, None)
+        with self.real.transaction() as tx:
+            yield tx
+            if when == "before":
+                raise error
+        if when == "after":
+            raise error
+
+    def reclaim(self):
+        self.reclaims += 1
+
+
+def outage():
+    return "before", Unavailable("down")
+
+
+def lost_answer():
+    return "after", Unavailable("no answer", Effect.UNKNOWN)
+
+
+class Worker:
+    def __init__(self, world, executor=Executor.LOCAL, concurrency=2, served=None):
+        self.supervision = world.main.supervision()
+        self.deluded = False  # It has lost the lock, and not noticed.
+        post = Post(
+            directory=world.directory,
+            supervision=self,
+            awake_s=lambda: world.awake_s,
+            lease_s=LEASE_S,
+            heartbeat_s=HEARTBEAT_S,
+        )
+        self.supervisor = Supervisor(post, world.workspaces, world.executors, executor, concurrency, served)
+        self.executions = self.supervisor.executions
+
+    def hold(self):
+        return self.deluded or self.supervision.hold()
+
+    def maintain(self):
+        if self.hold():
+            for project in self.supervisor.survey():
+                self.supervisor.maintain(project, lambda execution: None)
+
+    def step(self, execution):
+        with suppress(Unavailable):
+            if execution.step(0):
+                self.supervisor.release(execution)
+
+    def tick(self):
+        """A whole round: leftovers, claims, and a step of each job."""
+        self.maintain()
+        while self.supervisor.claim():
+            pass
+        for execution in list(self.executions.values()):
+            self.step(execution)
+
+
+class World:
+    def __init__(self, open_store, open_jobs_max=100):
+        self.wall_s = self.awake_s = 0
+        self.main = FaultyStore(open_store(lambda: at(self.wall_s)))
+        self.directory = Directory(self)
+        ids = (f"{number:032x}" for number in count(1))
+        self.jobs = Jobs(self.directory, ids.__next__, open_jobs_max)
+        self.writes = Writes(self.directory)
+        self.cases = Investigations(self.directory, ids.__next__)
+        self.workspaces = MemoryWorkspaces()
+        self.executors = {
+            kind: MemoryProcesses(self.workspaces, lambda: self.awake_s, local=kind is Executor.LOCAL)
+            for kind in Executor
+        }
+        self.workers = []
+        for project in ("north", "south"):
+            self.directory.add_project(Project(project, f"/{project}"))
+        for caller in (ADA, BOB, CAT):
+            self.directory.set_role(caller, Role.EDITOR)
+
+    def of(self, project):
+        return self.main
+
+    def wait(self, seconds):
+        self.wall_s += seconds
+        self.awake_s += seconds
+
+    def worker(self, **options):
+        self.workers.append(Worker(self, **options))
+        return self.workers[-1]
+
+    def kill(self, worker):
+        self.workers.remove(worker)
+        worker.supervision.release()
+        for job_id, execution in worker.executions.items():
+            if execution.job.executor is Executor.LOCAL and job_id in self.processes:
+                self.processes[job_id].lose()
+
+    def close(self):
+        for worker in list(self.workers):
+            self.kill(worker)
+
+    @property
+    def processes(self):
+        return {job_id: process for kind in self.executors.values() for job_id, process in kind.processes.items()}
+
+    def starts(self, job_id):
+        return sum(kind.starts[job_id] for kind in self.executors.values())
+
+    def submit(self, caller=ADA, operation_id=None, value=1, file=None, run_id=None, digest=None, tool="echo"):
+        request = self.request(value, file, run_id, digest, tool)
+        submission = Submission(request=request, limits=LIMITS, operation_id=operation_id, run_id=run_id)
+        return self.jobs.submit(caller, submission, lambda _: [file])
+
+    def request(self, value=1, file=None, run_id=None, digest=None, tool="echo"):
+        return Request(
+            tool=tool,
+            arguments={"value": value},
+            inputs=() if file is None else (hashed("/north/file", [file]),),
+            investigation_id=run_id and investigation_of(run_id),
+            write_digest=digest,
+        )
+
+    def preview(self, name="plan", value=1, caller=ADA):
+        return self.writes.preview(caller, self.request([name, value]), Draft("scenario", name, {"value": value}, ()))
+
+    def finish(self, job_id, **extra):
+        """Let a job's process compute: it echoes its argument, and drafts a write if it is to make one."""
+        process = self.processes[job_id]
+        request = process.folder.request
+        result = {"summary": {"job": job_id}, "value": request.arguments["value"]}
+        if request.write_digest:
+            name, value = request.arguments["value"]
+            result["write"] = {"kind": "scenario", "name": name, "content": {"value": value}}
+        process.complete(result | extra)
+
+    def run(self, worker, job_id, **extra):
+        worker.tick()
+        self.finish(job_id, **extra)
+        worker.tick()
+        return self.stored(job_id)
+
+    def stored(self, job_id):
+        """As it lies in the store, with no deadline applied."""
+        with self.main.real.transaction() as tx:
+            return tx.job(job_id)
+
+    def all_stored(self):
+        with self.main.real.transaction() as tx:
+            return [job for project in ("north", "south") for job in tx.jobs(Selection(project), 10_000)]
+
+    def has_result_pieces(self, job_id):
+        with self.main.real.transaction() as tx:
+            return any(tx.read(blobs.result_of(job_id), name, 0, 1) for name in (blobs.ROOT, blobs.DATA))
