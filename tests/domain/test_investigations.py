@@ -78,7 +78,7 @@ def test_any_call_about_it_renews_a_live_lease(world, case, call):
         "submit": lambda: world.submit(run_id=case.run.id),
         "job": lambda: world.jobs.get(ADA, job.id),
         "list": lambda: world.jobs.list(ADA, None, 5, 0, case.run.id),
-        "refused": lambda: pytest.raises(Exception, world.cases.conclude, ADA, case.run.id, NO_ANSWER),  # noqa: B017
+        "refused": fails(Code.CALCULATIONS_PENDING)(lambda: world.cases.conclude(ADA, case.run.id, NO_ANSWER)),
     }[call]()
     ((renewed, _),) = world.cases.all(ADA)
     assert renewed.runs == (attrs.evolve(case.run, lease_expires_at=at(2 * LEASE_S - 1)),)

@@ -88,7 +88,8 @@ def test_a_retry_whose_file_is_gone_gets_the_first_job(world):
     )
 
 
-@pytest.mark.parametrize("size", [0, 1, blobs.PIECE_BYTES * (blobs.PIECES_PER_TRANSACTION + 1) + 1])
+@pytest.mark.usefixtures("short_transactions")
+@pytest.mark.parametrize("size", [0, 1, 3 * blobs.PIECE_BYTES + 1])
 def test_a_job_gets_its_input_as_submitted_and_a_known_file_is_not_stored_again(world, size):
     content = (bytes(range(251)) * (size // 251 + 1))[:size]
     job = world.submit(file=content).job
@@ -130,7 +131,8 @@ def test_more_due_jobs_than_one_batch_are_all_settled(world):
     assert world.jobs.list(ADA, Status.QUEUED, 1, 0) == ([], 0)
 
 
-@pytest.mark.parametrize("padding", [0, 5_000_000])
+@pytest.mark.usefixtures("short_transactions")
+@pytest.mark.parametrize("padding", [0, 300_000])
 def test_an_expired_result_is_deleted_and_never_recomputed(world, padding):
     worker, first = world.worker(), world.submit(operation_id="op", file=b"input").job
     worker.tick()

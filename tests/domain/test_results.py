@@ -100,38 +100,39 @@ def test_any_result_can_be_read_whole_in_replies_that_fit(value, limit):
 
 
 LONG = {
-    "list": list(range(300_000)),
-    "map": {f"k/{n}~": [n] for n in range(20_000)},
-    "text": "".join(f"{n}水" for n in range(100_000)),
-    "few": [list(range(9000)), "x", None],
+    "list": [n + 0.5 for n in range(30_000)],
+    "map": {f"k/{n}~".ljust(50, "."): [n] for n in range(1500)},
+    "text": "".join(f"{n}水" for n in range(20_000)),
+    "few": [[0.5] * 9000, "x", None],
 }
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def long():
     return Packed(LONG)
 
 
 @pytest.mark.parametrize("name", LONG)
-def test_long_values_come_back_whole(long, name):
+def test_long_values_come_back_whole(name):
+    long = Packed({name: LONG[name]})
     assert whole(long.get(name)) == LONG[name] == gather(long, f"/{name}", 10**6)
 
 
 @pytest.mark.parametrize(
     ("path", "offset", "limit", "data", "page"),
     [
-        ("/list", 0, 2, [0, 1], Page(0, 2, 300_000, 2)),
-        ("/list", 4687, 3, [4687, 4688, 4689], Page(4687, 3, 300_000, 4690)),
-        ("/list", 299_998, None, [299_998, 299_999], Page(299_998, 500, 300_000, None)),
-        ("/list", 400_000, 5, [], Page(400_000, 5, 300_000, None)),
-        ("/list/123456", 0, None, 123_456, None),
-        ("/map", 19_999, 5, {"k/19999~": [19_999]}, Page(19_999, 5, 20_000, None)),
-        ("/map/k~117~0/0", 0, None, 17, None),
+        ("/list", 0, 2, [0.5, 1.5], Page(0, 2, 30_000, 2)),
+        ("/list", 468, 3, [468.5, 469.5, 470.5], Page(468, 3, 30_000, 471)),
+        ("/list", 29_998, None, [29_998.5, 29_999.5], Page(29_998, 500, 30_000, None)),
+        ("/list", 400_000, 5, [], Page(400_000, 5, 30_000, None)),
+        ("/list/12345", 0, None, 12_345.5, None),
+        ("/map", 1499, 5, {"k/1499~".ljust(50, "."): [1499]}, Page(1499, 5, 1500, None)),
+        (f"/map/k~117~0{45 * '.'}/0", 0, None, 17, None),
         ("/text", 4094, 5, LONG["text"][4094:4099], Page(4094, 5, len(LONG["text"]), 4099)),
         ("/few", 0, None, [{"cut": "9000 items", "data_path": "/few/0"}, "x", None], Page(0, 500, 3, None)),
         ("/few/1", 0, None, "x", None),
         ("/few/1", 1, 9, "", Page(1, 9, 1, None)),
-        ("/", 1, 1, {"map": {"cut": "20000 entries", "data_path": "/map"}}, Page(1, 1, 4, 2)),
+        ("/", 1, 1, {"map": {"cut": "1500 entries", "data_path": "/map"}}, Page(1, 1, 4, 2)),
         ("", 2, 1, {"text": {"cut": f"{len(LONG['text'])} characters", "data_path": "/text"}}, Page(2, 1, 4, 3)),
     ],
 )
@@ -139,7 +140,7 @@ def test_a_page_reads_little_of_a_long_result(long, path, offset, limit, data, p
     long.bytes_read = 0
     excerpt = long.excerpt(path, offset, limit)
     assert (excerpt.data, excerpt.page) == (data, page)
-    assert long.bytes_read < 100_000
+    assert long.bytes_read < 30_000
 
 
 def test_a_page_is_filled_to_near_the_size_of_a_reply(long):
@@ -153,9 +154,9 @@ def test_a_page_is_filled_to_near_the_size_of_a_reply(long):
         ("list", Code.INVALID_ARGUMENT, "write /list"),
         ("/lust", Code.NOT_FOUND, "The result has nothing named 'lust'. It has 4 entries, such as list"),
         ("/zzz", Code.NOT_FOUND, "such as list, map, text, few"),
-        ("/list/300000", Code.NOT_FOUND, "/list has nothing named '300000'. It has 300000 items"),
+        ("/list/30000", Code.NOT_FOUND, "/list has nothing named '30000'. It has 30000 items"),
         ("/list/-1", Code.NOT_FOUND, "counted from 0"),
-        ("/map/other", Code.NOT_FOUND, "20000 entries"),
+        ("/map/other", Code.NOT_FOUND, "1500 entries"),
         ("/few/1/0", Code.NOT_FOUND, "/few/1 has nothing named '0'. It is a single value"),
         ("/few/files", Code.NOT_FOUND, "nothing named 'files'"),
         ("/files/none", Code.NOT_FOUND, "/files has nothing named 'none'"),
@@ -166,7 +167,7 @@ def test_a_wrong_path_says_what_is_there(long, path, code, words):
         long.excerpt(path)
 
 
-@pytest.mark.parametrize(("ids", "width"), [(3, 4), (2000, 2), (2, 5000), (1, 0)])
+@pytest.mark.parametrize(("ids", "width"), [(3, 4), (130, 2), (2, 2500), (1, 0)])
 def test_a_table_reads_as_maps_of_series_to_seven_digits(ids, width):
     numbers = np.arange(ids * width).reshape(ids, width) + 0.1
     names = [f"n/{n}" for n in range(ids)]

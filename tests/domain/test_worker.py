@@ -14,7 +14,9 @@ from forebay.domain.jobs.worker import WorkerReport, obstacle
 from support.values import ADA, LIMITS, a_job, at
 from support.world import BOB, CAT, HEARTBEAT_S, LEASE_S, Death, lost_answer, outage
 
-LARGE = "x" * 9_000_000  # A result of three transactions.
+LARGE = "x" * 300_000  # A result of three transactions.
+
+pytestmark = pytest.mark.usefixtures("short_transactions")
 
 
 @pytest.fixture

@@ -186,7 +186,7 @@ def test_the_person_sees_all_that_is_written_and_no_text_can_pose_as_ours(world)
         '  {"a": 1}',
         '  "é"',
     ]
-    long = attrs.evolve(preview, draft=attrs.evolve(draft, content={"changes": [1] * 9000}))
+    long = attrs.evolve(preview, draft=attrs.evolve(draft, content={"changes": ["x" * 7000]}))
     assert writes.ApprovalNeeded(long).question.endswith(f"run `forebay approve {long.key}`.")
 
 
