@@ -100,7 +100,12 @@ class PostgresStore:
     def reclaim(self) -> None:
         # Frees the space for new results, and returns to the system what lies at the end of the table.
         with translated(), connections.patient(self._url) as connection:
-            connection.execute("VACUUM (SKIP_LOCKED) pieces")
+            try:
+                connection.execute("VACUUM (SKIP_LOCKED) pieces")
+            except psycopg.errors.DiskFull:
+                connection.execute("TRUNCATE ballast")
+                connection.execute("VACUUM pieces")
+                connection.execute("INSERT INTO ballast SELECT repeat('x', 1000) FROM generate_series(1, 1000)")
 
     def close(self) -> None:
         self._pool.close()

@@ -46,7 +46,9 @@ class TemporaryDatabases:
         own = Identifier(name)
         with self._connection() as connection:
             connection.execute(SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)").format(own))
-            connection.execute(SQL("DROP ROLE IF EXISTS {}").format(own))
+            # DROP ROLE IF EXISTS takes CREATEROLE, even where the role was never made for want of just that.
+            if connection.execute("SELECT 1 FROM pg_roles WHERE rolname = %s", [name]).fetchone():
+                connection.execute(SQL("DROP ROLE {}").format(own))
 
     @contextmanager
     def _connection(self) -> Generator[psycopg.Connection[Any]]:

@@ -3,6 +3,8 @@
 import json
 import logging
 import secrets
+import time
+from functools import lru_cache
 from typing import Any
 
 import anyio
@@ -76,9 +78,15 @@ def is_member(request: Request) -> bool:
 
 def failed(request: Request, failure: Failure, status: int | None = None) -> Response:
     if isinstance(failure, Unavailable) and not isinstance(failure, WrongSchema) and not is_member(request):
-        _log.error(failure.message)  # PostgreSQL's reasons name roles and databases, which strangers need not learn.
+        # PostgreSQL's reasons name roles and databases, which strangers need not learn.
+        _log_once(failure.message, minute=time.time() // 60)
         failure = Unavailable("The database is unavailable. Try again; the server's log has the reason.")
     # MCP clients pass on a JSON-RPC error, but not an HTTP status.
     body = rpc_error(failure) if request.scope["path"] == "/mcp" else json.loads(error_body(failure))
     status = status or _STATUSES.get(failure.code, 400)
     return JSONResponse(body, status, _HEADERS.get(status))
+
+
+@lru_cache(maxsize=16)
+def _log_once(message: str, minute: float) -> None:
+    _log.error(message)

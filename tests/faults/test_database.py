@@ -1,7 +1,6 @@
 """PostgreSQL dies, freezes and drops connections under a running installation."""
 
 import queue
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 
@@ -107,7 +106,7 @@ def test_while_one_caller_waits_for_a_frozen_database_the_others_are_refused(sit
 
     with cluster.frozen(), ThreadPoolExecutor(10) as threads:
         refused()
-        monkeypatch.setattr(connections, "connect", lambda url: attempts.append(time.monotonic()) or connect(url))
+        monkeypatch.setattr(connections, "connect", lambda url: attempts.append(url) or connect(url))
         list(threads.map(refused, range(10)))
         assert len(attempts) == 1
     assert store.supervised() is False

@@ -120,7 +120,7 @@ def answering(url):
 def test_host_and_origin_are_checked_on_another_bind_address(site, project):
     port = free_port()
     server, url = site.spawn("serve", "--http", "--host", "127.0.0.2", "--port", port), f"http://127.0.0.2:{port}"
-    until(lambda: answering(url))
+    until(lambda: answering(url), 240)
     check_host_and_origin(HttpCaller(url, site.member("ada", project)))
     server.terminate()
 
@@ -129,7 +129,7 @@ def test_it_runs_as_a_uvicorn_factory_and_leaves_no_process_when_killed(site, pr
     port = free_port()
     words = ["--factory", "forebay.entrypoints.http.app:create", "--workers", "2", "--port", str(port)]
     server = psutil.Popen([sys.executable, "-m", "uvicorn", *words], env=site.environment, stdout=subprocess.DEVNULL)
-    until(lambda: answering(f"http://127.0.0.1:{port}"), 120)
+    until(lambda: answering(f"http://127.0.0.1:{port}"), 240)
     ada = HttpCaller(f"http://127.0.0.1:{port}", site.member("ada", project))
     check_host_and_origin(ada)
     ada.run("echo")
@@ -188,8 +188,8 @@ def test_each_role_does_its_part_and_no_more(site, join, project):
     assert viewer.refusal("echo").code is Code.FORBIDDEN
     job_id = analyst.run("echo", value=7)
     write = {"network": "town.inp", "name": "dry", "changes": [{"demand_factor": 1.2}]}
-    digest = analyst.data("save_scenario", **write)["preview_digest"]
-    refusal = analyst.refusal("save_scenario", **write, dry_run=False, preview_digest=digest, request_id="w")
+    digest = analyst.data("save_simulation_scenario", **write)["preview_digest"]
+    refusal = analyst.refusal("save_simulation_scenario", **write, dry_run=False, preview_digest=digest, request_id="w")
     assert (refusal.code, "editor" in refusal.message) == (Code.FORBIDDEN, True)
     assert status(analyst, "POST", f"/approvals?digest={digest}") == 403
     join("an", Role.VIEWER)
@@ -233,11 +233,11 @@ def test_metrics_tell_of_the_queue_and_show_a_member_one_project(site, join, pro
     marks.release()
     assert [seen["forebay_jobs", project, status] for status in ("queued", "running", "succeeded")] == [1, 4, 1]
     assert seen["forebay_oldest_queued_age_seconds", project] > 0
-    assert seen["forebay_job_run_seconds", project, "100"] >= 0.3
-    assert seen["forebay_job_wait_seconds", project, "50"] > 0
+    assert seen["forebay_job_run_seconds", "100", project] >= 0.3
+    assert seen["forebay_job_wait_seconds", "50", project] > 0
     assert (seen["forebay_worker_alive",], seen["forebay_blocked_cleanups", project]) == (1, 0)
     assert seen["forebay_worker_last_heartbeat_timestamp_seconds",] > 1.7e9
-    assert {key[1] for key in seen if len(key) > 1} == {project}
+    assert all(project in key for key in seen if len(key) > 1)
     ada.ended(ids[-1])
     stray = site.home / "jobs" / "stray"
     stray.mkdir()

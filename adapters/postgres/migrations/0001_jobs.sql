@@ -40,3 +40,6 @@ CREATE TABLE pieces (
 ALTER TABLE pieces ALTER COLUMN data SET STORAGE EXTERNAL;
 -- Dead rows slow the head of the queue, however many finished jobs lie behind it.
 ALTER TABLE jobs SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000);
+
+-- VACUUM needs a little room before it can free any. On a full disk, emptying this table gives it a megabyte.
+CREATE TABLE ballast AS SELECT repeat('x', 1000) FROM generate_series(1, 1000);

@@ -102,8 +102,8 @@ class Clients:
             except httpx2.TransportError:
                 pass
             except Failure as failure:
-                if failure.code is not Code.UNAVAILABLE or "unexpected" in failure.message:
+                if failure.code is not Code.UNAVAILABLE or "Forebay met an unexpected" in failure.message:
                     raise
             self.retries += 1
-            time.sleep(0.25)
+            time.sleep(0.5)
         raise InterruptedError

@@ -1,5 +1,6 @@
 """One job that keeps EPANET busy for minutes, under default settings, while the API is killed and started again."""
 
+import os
 import time
 from contextlib import closing
 from datetime import datetime
@@ -20,8 +21,6 @@ class Marathon:
 
 def marathon(arguments: Marathon, context):
     """Simulate the network again and again until the time is up."""
-    import os
-
     from forebay.adapters.water.arguments import Simulation
     from forebay.adapters.water.simulation import run_simulation
 
