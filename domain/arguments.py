@@ -90,6 +90,11 @@ def parse(kind: type[A], values: Mapping[str, Any]) -> A:
         raise Failure(Code.INVALID_ARGUMENT, f"Invalid arguments: {'; '.join(faults[:10])}.") from None
 
 
+def prepare(kind: type) -> None:
+    """Compile now what `parse` would on its first use of a class."""
+    _converter.get_structure_hook(kind)
+
+
 def plain(arguments: object) -> dict[str, Any]:
     """Parsed arguments as JSON values with every default spelled out, so equal calls look the same."""
     return _converter.unstructure(arguments)

@@ -58,7 +58,7 @@ class App:
 
     @cached_property
     def local_processes(self) -> LocalProcesses:
-        return LocalProcesses(self.settings.environment_of_jobs(), catalogue.preloads())
+        return LocalProcesses(self.settings.environment_of_jobs(), catalogue.preloads(self.settings))
 
     @cached_property
     def slurm_processes(self) -> SlurmProcesses:

@@ -52,8 +52,9 @@ def calculations(settings: Settings) -> list[Calculation]:
     return [*known.values(), *own]
 
 
-def preloads() -> list[str]:
-    return [module for calculation in built_in() for module in calculation.preload]
+def preloads(settings: Settings) -> list[str]:
+    own = [declared.function for declared in settings.calculations.values() if declared.function and declared.preload]
+    return [calculation.function for calculation in built_in() if calculation.preload] + own
 
 
 def _recipe(name: str, declared: Declared) -> str | Program:

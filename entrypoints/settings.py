@@ -18,19 +18,13 @@ from ..domain.jobs.job import Executor, Limits
 from ..ports.calculation import Calculation
 
 _PREFIX = "FOREBAY_"
-_POSITIVE = [attrs.validators.gt(0), attrs.validators.le(10**10)]
-_PASSED_TO_JOBS = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "PYTHONPATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")  # fmt: skip
+_POSITIVE: Any = [attrs.validators.gt(0), attrs.validators.le(10**10)]
+_PASSED_TO_JOBS = (
+    *("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR"),
+    *("PYTHONPATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
+)
 _SLURM_RESOURCES = ("partition", "account", "qos", "cpus", "memory_mb")
-_FLAGS = {
-    "true": True,
-    "1": True,
-    "yes": True,
-    "on": True,
-    "false": False,
-    "0": False,
-    "no": False,
-    "off": False,
-}
+_FLAGS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
 
 
 def _positive(default: float | None) -> Any:
@@ -45,6 +39,7 @@ class Declared:
     command: tuple[str, ...] | None = None
     arguments: dict[str, str] = attrs.Factory(dict[str, str])
     function: str | None = None
+    preload: bool = False
     max_calculation_timeout_seconds: float | None = _positive(None)
     slurm_partition: str | None = None
     slurm_account: str | None = None
@@ -112,13 +107,9 @@ class Settings:
 
     def environment_of_jobs(self) -> dict[str, str]:
         """Named variables only: there is no telling which of the others hold secrets."""
-        passed = {
-            name: os.environ[name] for name in (*_PASSED_TO_JOBS, *self.job_environment) if name in os.environ
-        }
+        passed = {name: os.environ[name] for name in (*_PASSED_TO_JOBS, *self.job_environment) if name in os.environ}
         if paths := passed.get("PYTHONPATH"):
-            passed["PYTHONPATH"] = os.pathsep.join(
-                str(Path(path).absolute()) for path in paths.split(os.pathsep)
-            )
+            passed["PYTHONPATH"] = os.pathsep.join(str(Path(path).absolute()) for path in paths.split(os.pathsep))
         return passed
 
     def setup(self) -> str:
@@ -135,11 +126,7 @@ def version() -> str:
 
 def config_file(environment: Mapping[str, str] = os.environ) -> Path:
     named = environment.get(f"{_PREFIX}CONFIG")
-    return (
-        Path(named).expanduser().absolute()
-        if named
-        else platformdirs.user_config_path("forebay") / "forebay.toml"
-    )
+    return Path(named).expanduser().absolute() if named else platformdirs.user_config_path("forebay") / "forebay.toml"
 
 
 def load(environment: Mapping[str, str] = os.environ) -> Settings:

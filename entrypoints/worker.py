@@ -22,9 +22,7 @@ _log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(
-        self, app: App, wanted: Callable[[], bool] = lambda: True, idle_s: float | None = None
-    ) -> None:
+    def __init__(self, app: App, wanted: Callable[[], bool] = lambda: True, idle_s: float | None = None) -> None:
         """An on-demand worker claims only while `wanted`, and ends once it is not, or has been idle for `idle_s`."""
         self.signalled = False
         self._app = app
@@ -33,9 +31,7 @@ class Worker:
         self._idle_s = idle_s
         self._supervision = app.stores.main.supervision()
         self._supervisor = app.supervisor(self._supervision)
-        self._news: queue.SimpleQueue[bool] = (
-            queue.SimpleQueue()
-        )  # True for a signal. Safe in a signal handler.
+        self._news: queue.SimpleQueue[bool] = queue.SimpleQueue()  # True for a signal. Safe in a signal handler.
         self._work = threading.Event()
         self._claiming = threading.Lock()
         self._leaving = False
@@ -92,9 +88,7 @@ class Worker:
     def _look_around(self) -> None:
         try:
             if not self._supervision.hold():
-                raise Unavailable(
-                    "Another worker has taken over. This one starts nothing until that one stops."
-                )
+                raise Unavailable("Another worker has taken over. This one starts nothing until that one stops.")
             for project in self._supervisor.survey():
                 if project.name not in self._upkeep or not self._upkeep[project.name].is_alive():
                     self._upkeep[project.name] = _spawn(self._maintain, project)
@@ -190,11 +184,7 @@ class Worker:
     def _await_executions(self, seconds: float) -> None:
         """A further signal cuts the wait short."""
         deadline = time.monotonic() + seconds
-        while (
-            self._supervisor.executions
-            and (left := deadline - time.monotonic()) > 0
-            and not self._pause(left)
-        ):
+        while self._supervisor.executions and (left := deadline - time.monotonic()) > 0 and not self._pause(left):
             pass
 
 
@@ -218,6 +208,4 @@ def _spawn(function: Callable[..., object], *arguments: object) -> threading.Thr
 
 def _note(message: str, job: Job) -> None:
     fields = {"job_id": job.id, "project": job.project, "user": job.caller.user, "tool": job.request.tool}
-    _log.info(
-        message, extra={"fields": fields | {"status": job.status, "code": job.error and job.error.code}}
-    )
+    _log.info(message, extra={"fields": fields | {"status": job.status, "code": job.error and job.error.code}})

@@ -77,4 +77,4 @@ class Calculation:
     limit_s: float | None = None  # Its default execution limit, in place of the general one.
     input_bytes_max: int | None = None  # A larger file argument is refused at submission.
     follow: Callable[[Path, Keeper], None] | None = None  # Keeps the files that a file argument refers to.
-    preload: tuple[str, ...] = ()  # Modules worth importing before a job comes. They must start no thread.
+    preload: bool = False  # Import the function once, in the process that jobs fork from, instead of in each job.

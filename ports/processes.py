@@ -75,6 +75,9 @@ class Process(Protocol):
     def waiting(self) -> Progress | None:
         """What it is waiting for, if it has not begun to run."""
 
+    def ran_s(self) -> float | None:
+        """How long ago a cluster let it begin, if one has. A local job's start is its claim."""
+
 
 class Processes(Protocol):
     def start(self, workspace: Workspace, tool: str, limit_s: float, lease_s: float) -> Process:

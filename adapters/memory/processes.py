@@ -145,6 +145,9 @@ class MemoryProcess:
     def waiting(self) -> None:
         return None
 
+    def ran_s(self) -> float:
+        return 0.0
+
     def _exit(self, outcome: Outcome) -> None:
         self._ending, self.folder.outcome = (self._awake_s(), outcome), outcome
 

@@ -25,9 +25,7 @@ class DirectRunner:
                     workspace.remove()
 
     @contextmanager
-    def run(
-        self, request: Request, content: Callable[[Input], Iterable[bytes]], limit_s: float
-    ) -> Generator[Result]:
+    def run(self, request: Request, content: Callable[[Input], Iterable[bytes]], limit_s: float) -> Generator[Result]:
         workspace = self._workspaces.of(Attempt("call", secrets.token_hex(8), 1))
         try:
             workspace.prepare(request, ((file, content(file)) for file in request.inputs))

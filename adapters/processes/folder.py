@@ -57,19 +57,46 @@ for _kind in (Task, Marks, Outcome, Progress):  # Compiled here once, not in eve
     codec.get_unstructure_hook(_kind)
 
 
+# These run in every job, where each page of code touched costs a fault: hence the bare system calls.
+
+
+def write_bytes(file: Path, data: bytes) -> None:
+    descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+    try:
+        while data:
+            data = data[os.write(descriptor, data) :]
+    finally:
+        os.close(descriptor)
+
+
 def write(file: Path, value: object) -> None:
-    """Readers see all of it or none."""
-    draft = file.with_suffix(".draft")
-    draft.write_text(codec.dumps(value), "ascii")
+    """Until all of it is there, `read` finds nothing."""
+    write_bytes(file, codec.dumps(value).encode())
+
+
+def replace(file: Path, value: object) -> None:
+    """Until all of it is there, `read` finds what was there before."""
+    write(draft := file.with_suffix(".draft"), value)
     draft.replace(file)
 
 
 def read(file: Path, kind: type[T]) -> T | None:
-    """None if there is no such file, or a power cut has left it empty."""
     try:
-        return codec.loads(file.read_bytes(), kind)
+        return codec.loads(read_bytes(file), kind)
     except (OSError, ValueError):
         return None
+
+
+def read_bytes(file: Path, offset: int = 0, length: int | None = None) -> bytes:
+    """Empty if there is no such file."""
+    try:
+        descriptor = os.open(file, os.O_RDONLY)
+    except FileNotFoundError:
+        return b""
+    try:
+        return os.pread(descriptor, max(os.fstat(descriptor).st_size - offset, 0) if length is None else length, offset)
+    finally:
+        os.close(descriptor)
 
 
 def write_outcome(folder: Path, outcome: Outcome) -> None:
@@ -89,10 +116,15 @@ def copy_of(folder: Path, original: str | Path) -> Path:
 
 def remove(path: Path) -> None:
     """A file, a link or a tree, if it is there. Links are not followed."""
-    if path.is_symlink() or not path.is_dir():
-        with suppress(NotADirectoryError):
-            path.unlink(missing_ok=True)
-        return
+    try:
+        return path.rmdir()
+    except FileNotFoundError:
+        return None
+    except OSError:
+        if path.is_symlink() or not path.is_dir():
+            with suppress(NotADirectoryError):
+                path.unlink(missing_ok=True)
+            return None
     try:
         shutil.rmtree(path)
     except PermissionError:  # Solvers do leave read-only folders.

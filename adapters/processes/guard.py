@@ -1,6 +1,6 @@
 """The guard: a warm, single-threaded process that forks one job at a time, and outlives all its descendants.
 
-    guard serve [MODULE ...]    takes orders from the worker on standard input, and answers with outcomes
+    guard serve [FUNCTION ...]  takes orders from the worker on standard input, and answers with outcomes
     guard once FOLDER LIMIT_S   runs one job with no worker and no lease, as a cluster's batch process
 
 An order is a JSON line: ["run", folder, limit_s, lease_s], ["renew", lease_s] or ["stop"].
@@ -9,7 +9,6 @@ The guard holds no database connection, lock or secret, so neither does a job.
 
 import ctypes
 import gc
-import importlib
 import json
 import math
 import os
@@ -217,12 +216,21 @@ def _become_job(told: int, output: int, guards: tuple[int, ...]) -> NoReturn:
         os._exit(status)
 
 
-def _serve(modules: list[str]) -> None:
-    orders = _Orders(from_worker=True)
-    for module in modules:
-        with suppress(Exception):  # The job that needs it will say what is wrong.
-            importlib.import_module(module)
+def _preload(functions: list[str]) -> None:
+    answers = os.dup(1)
+    os.dup2(2, 1)  # What a module prints is no answer to the worker.
+    for reference in functions:
+        runner.preload(reference)
+    os.dup2(answers, 1)
+    os.close(answers)
+    if functions and psutil.Process().num_threads() > 1:  # A fork could now deadlock, so start again with one fewer.
+        os.execv(sys.executable, sys.orig_argv[:-1])
     gc.freeze()
+
+
+def _serve(functions: list[str]) -> None:
+    _preload(functions)
+    orders = _Orders(from_worker=True)
     while not orders.over:
         job, order = _Job(orders), None
         while not orders.over and not (order and order[0] == "run"):

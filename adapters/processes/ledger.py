@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from .folder import LEDGER
+from .folder import LEDGER, read_bytes
 
 Kind = Literal["path", "database"]
 
@@ -23,7 +23,5 @@ def enter(folder: Path, kind: Kind, name: str) -> None:
 
 def entries(folder: Path) -> list[tuple[str, str]]:
     """Latest first. A last line with no end was never synced, so its resource was never created."""
-    if not (folder / LEDGER).exists():
-        return []
-    lines = (folder / LEDGER).read_text("ascii").split("\n")[:-1]
+    lines = read_bytes(folder / LEDGER).split(b"\n")[:-1]
     return [(kind, name) for kind, name in map(json.loads, reversed(lines))]

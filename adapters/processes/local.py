@@ -140,6 +140,9 @@ class _Guarded:
     def waiting(self) -> None:
         return None
 
+    def ran_s(self) -> None:
+        return None
+
     def _order(self, *words: object) -> None:
         with self._turn:
             if self._guard:
@@ -181,4 +184,7 @@ class _Unguarded:
         pass
 
     def waiting(self) -> None:
+        return None
+
+    def ran_s(self) -> None:
         return None

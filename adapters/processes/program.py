@@ -39,8 +39,7 @@ class Program:
 
     def arguments_class(self) -> type:
         described = {
-            name: "A file's path." if kind == "file" else f"The {name}."
-            for name, kind in self.arguments.items()
+            name: "A file's path." if kind == "file" else f"The {name}." for name, kind in self.arguments.items()
         }
         body = {name: argument(description) for name, description in described.items()}
         body["__annotations__"] = {name: _TYPES[kind] for name, kind in self.arguments.items()}
@@ -52,16 +51,13 @@ class Program:
         try:
             process = subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         except OSError as error:
-            raise Failure(
-                Code.CALCULATION_FAILED, f"{argv[0]} could not be started: {error.strerror}."
-            ) from error
+            raise Failure(Code.CALCULATION_FAILED, f"{argv[0]} could not be started: {error.strerror}.") from error
         stdout, last_words = _relay(process)
         if process.returncode:
             said = last_words.decode(errors="replace").strip()
             raise Failure(
                 Code.CALCULATION_FAILED,
-                f"{argv[0]} {describe_exit(process.returncode)}."
-                + (f" Its output ends:\n{said}" if said else ""),
+                f"{argv[0]} {describe_exit(process.returncode)}." + (f" Its output ends:\n{said}" if said else ""),
             )
         # Many solvers write beside their input rather than into the working directory.
         copies = set(context.inputs.values())
@@ -92,14 +88,8 @@ class Program:
             if item == "--":  # By convention, no option follows.
                 return
             first = _PLACEHOLDER.match(item)
-            if (
-                first
-                and self.arguments.get(first[1]) == "string"
-                and self._filled(item, values).startswith("-")
-            ):
-                raise ValueError(
-                    f"{first[1]} cannot start with '-', which the program would take for an option"
-                )
+            if first and self.arguments.get(first[1]) == "string" and self._filled(item, values).startswith("-"):
+                raise ValueError(f"{first[1]} cannot start with '-', which the program would take for an option")
 
 
 def describe_exit(status: int) -> str:

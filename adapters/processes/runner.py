@@ -8,7 +8,8 @@ import shutil
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -16,7 +17,7 @@ from typing import Any, get_type_hints
 import attrs
 import orjson
 
-from ...domain.arguments import map_files, parse
+from ...domain.arguments import map_files, parse, prepare
 from ...domain.errors import Code, Failure
 from ...domain.jobs import blobs
 from ...domain.jobs.attempt import End, Outcome
@@ -30,6 +31,7 @@ _MESSAGE_CHARACTERS_MAX = 2500
 _PROGRESS_INTERVAL_S = 0.1
 
 
+@cache
 def load(reference: str) -> tuple[Callable[[Any, Any], object], type]:
     """A calculation's function, and the class of its arguments: the annotation of its first parameter."""
     function = pkgutil.resolve_name(reference)
@@ -38,6 +40,11 @@ def load(reference: str) -> tuple[Callable[[Any, Any], object], type]:
     if kind is None or not attrs.has(kind):
         raise TypeError(f"the first parameter of {reference} must be annotated with an attrs class")
     return function, kind
+
+
+def preload(reference: str) -> None:
+    with suppress(Exception):  # The job that needs it will say what is wrong.
+        prepare(load(reference)[1])
 
 
 def run(place: Path) -> None:
@@ -115,7 +122,7 @@ class _Context:
 
     def _report(self) -> None:
         if self._unreported:
-            folder.write(self._place / folder.PROGRESS, self._unreported)
+            folder.replace(self._place / folder.PROGRESS, self._unreported)
         self._unreported = None
 
     def log(self, line: str) -> None:
@@ -133,9 +140,7 @@ class _Context:
     def temporary_path(self, path: Path) -> Path:
         path = self.folder / path
         if os.path.lexists(path):
-            raise Failure(
-                Code.CALCULATION_FAILED, f"{path} exists already, so it is not this job's to remove."
-            )
+            raise Failure(Code.CALCULATION_FAILED, f"{path} exists already, so it is not this job's to remove.")
         ledger.enter(self._place, "path", str(path))
         return path
 
@@ -152,9 +157,10 @@ class _Context:
         self._report()
         for file in self._kept:
             self._collect(file)
-        with self._output(blobs.DATA).open("wb") as data:
-            root = pack(result, self._entries, data.write)
-        self._output(blobs.ROOT).write_bytes(root)
+        with ExitStack() as opened:  # A small result is all root, and is spared the second file.
+            data = cache(lambda: opened.enter_context(self._output(blobs.DATA).open("wb")))
+            root = pack(result, self._entries, lambda part: data().write(part))
+        folder.write_bytes(self._output(blobs.ROOT), root)
 
     def _collect(self, file: Path) -> None:
         real = file.resolve()

@@ -41,17 +41,13 @@ def marked(token: str, session: int | None = None) -> set[psutil.Process]:
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            if process not in found and (
-                os.getsid(pid) == session or process.environ().get(TOKEN_VARIABLE) == token
-            ):
+            if process not in found and (os.getsid(pid) == session or process.environ().get(TOKEN_VARIABLE) == token):
                 found |= {process, *process.children(recursive=True)}
     return found - {psutil.Process()}
 
 
 def _alive(process: psutil.Process) -> bool:
     try:  # A zombie whose other threads still run is not dead yet.
-        return process.is_running() and (
-            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
-        )
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     except psutil.Error:
         return False

@@ -1,5 +1,6 @@
 """Job folders, as the worker sees them. A folder's name says whose it is, so it never exists without an owner."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -24,15 +25,11 @@ class FolderWorkspaces:
     databases: Databases | None = None
 
     def of(self, attempt: Attempt) -> "FolderWorkspace":
-        return FolderWorkspace(
-            attempt, self.root / f"{attempt.project}.{attempt.job_id}.{attempt.generation}", self
-        )
+        return FolderWorkspace(attempt, self.root / f"{attempt.project}.{attempt.job_id}.{attempt.generation}", self)
 
     def existing(self) -> list[Workspace]:
         names = (_NAME.fullmatch(path.name) for path in sorted(self.root.iterdir()))
-        return [
-            self.of(Attempt(name["project"], name["job"], int(name["generation"]))) for name in names if name
-        ]
+        return [self.of(Attempt(name["project"], name["job"], int(name["generation"]))) for name in names if name]
 
     def strangers(self) -> list[Path]:
         folders = (path for path in self.root.iterdir() if path.is_dir() and path.name != "lost+found")
@@ -71,9 +68,7 @@ class FolderWorkspace:
             return
         with copy.open("wb") as stream:
             if sum(map(stream.write, content)) != file.size:
-                raise Failure(
-                    Code.INPUT_CHANGED, f"The store no longer has all of {file.path}. Submit again."
-                )
+                raise Failure(Code.INPUT_CHANGED, f"The store no longer has all of {file.path}. Submit again.")
 
     def serve(self) -> None:
         number = folder.read(self.path / folder.WISH, int)
@@ -95,22 +90,22 @@ class FolderWorkspace:
         return folder.read(self.path / folder.PROGRESS, Progress)
 
     def log(self, offset: int) -> bytes:
-        return _part(self.path / folder.LOG, offset, -1)
+        return folder.read_bytes(self.path / folder.LOG, offset)
 
     def outcome(self) -> Outcome | None:
         return folder.read(self.path / folder.OUTCOME, Outcome)
 
     def output(self) -> Iterator[tuple[str, int, bytes]]:
         top = self.path / folder.OUTPUT
-        for file in sorted(path for path in top.rglob("*") if path.is_file()):
-            name, offset = file.relative_to(top).as_posix(), 0
-            with file.open("rb") as stream:
+        for file in (f"{parent}/{name}" for parent, _, names in os.walk(top) for name in names):
+            name, offset = file.removeprefix(f"{top}/"), 0
+            with Path(file).open("rb", buffering=0) as stream:
                 while data := stream.read(PIECE_BYTES):
                     yield name, offset, data
                     offset += len(data)
 
     def read_output(self, blob: str, offset: int, length: int) -> bytes:
-        return _part(self.path / folder.OUTPUT / blob, offset, length)
+        return folder.read_bytes(self.path / folder.OUTPUT / blob, offset, length)
 
     def clean(self, keep_output: bool) -> str | None:
         try:
@@ -136,7 +131,9 @@ class FolderWorkspace:
             return _removed(Path(name))
         # The job can write its own ledger, but must not be able to have any other database dropped.
         if kind != "database" or self._site.databases is None or not name.startswith(self._database_prefix):
-            return f"this worker cannot remove the {kind} {name}. Do so yourself, and delete its line from the ledger in {self.path}."
+            return (
+                f"the {kind} {name} is not this worker's to remove. Delete its line from {self.path / folder.LEDGER}."
+            )
         try:
             self._site.databases.drop(name)
         except Unavailable:
@@ -152,12 +149,3 @@ def _removed(path: Path) -> str | None:
     except OSError as error:
         return f"{path} could not be removed ({error.strerror}). Make it removable, or remove it yourself."
     return None
-
-
-def _part(file: Path, offset: int, length: int) -> bytes:
-    try:
-        with file.open("rb") as stream:
-            stream.seek(offset)
-            return stream.read(length)
-    except FileNotFoundError:
-        return b""

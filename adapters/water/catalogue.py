@@ -16,7 +16,7 @@ def _tool(name: str, kind: type, module: str, description: str, *, queued: bool 
         toolset="water",
         queued=queued,
         input_bytes_max=NETWORK_BYTES_MAX,
-        preload=(path,),
+        preload=name == "run_simulation",  # Which brings in NumPy and the engine for the others too.
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -27,14 +27,6 @@ _NO_ROOM = Problem(
     Code.CALCULATION_FAILED,
     "The job ran, but the store's disk has no room for its result. Free some space, then submit a new job.",
 )
-
-
-@runtime_checkable
-class _Scheduled(Protocol):
-    """A process that begins when a cluster lets it."""
-
-    def ran_s(self) -> float | None:
-        """How long ago it began to run, if it has."""
 
 
 @attrs.frozen(kw_only=True)
@@ -189,9 +181,7 @@ class Execution:
 
     def _heartbeat(self, new_log_bytes: int) -> Heartbeat:
         progress = (self._process.waiting() if self._process else None) or self._workspace.progress()
-        ran_s = 0.0 if self._process else None
-        if self.job.started_at is None and isinstance(self._process, _Scheduled):
-            ran_s = self._process.ran_s()
+        ran_s = self._process.ran_s() if self._process and self.job.started_at is None else None
         return Heartbeat(self._generation, self._post.lease_s, progress, self.job.log_bytes + new_log_bytes, ran_s)
 
     def _logged(self, tx: Transaction, log: bytes) -> Job:

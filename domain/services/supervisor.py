@@ -44,9 +44,7 @@ class Supervisor:
         self._executor = executor
         self.concurrency = concurrency
         self._served = served
-        self._ready: dict[
-            str, Project
-        ] = {}  # Reachable, with leftovers checked. The longest unserved is first.
+        self._ready: dict[str, Project] = {}  # Reachable, with leftovers checked. The longest unserved is first.
 
     def survey(self) -> list[Project]:
         """The projects to maintain. A folder that belongs to no project stops all claims."""
@@ -54,9 +52,7 @@ class Supervisor:
         projects = self._post.directory.projects()
         known = {project.name for project in projects}
         unknown = self._workspaces.strangers() + [w.path for w in existing if w.attempt.project not in known]
-        self._block(
-            EVERYWHERE, [f"The folder {path} belongs to no known project. {_REMEDY}" for path in unknown]
-        )
+        self._block(EVERYWHERE, [f"The folder {path} belongs to no known project. {_REMEDY}" for path in unknown])
         littered = {workspace.attempt.project for workspace in existing}
         return [project for project in projects if self._serves(project) or project.name in littered]
 
@@ -136,10 +132,12 @@ class Supervisor:
     def _claim(self, project: Project) -> Execution | None:
         store = self._stores.of(project)
         with store.transaction() as tx:
-            while (job := tx.lock_next(project.name)) and job.due(now := tx.now()):
+            while True:
+                if (job := tx.lock_next(project.name)) is None:
+                    return None
+                if not job.due(now := tx.now()):
+                    break
                 changes.apply(tx, job, QueueDeadlinePassed(), now)
-            if job is None:
-                return None
             job = changes.apply(tx, job, Claimed(self._executor, self._post.lease_s), now)
             workspace = self._workspaces.of(Attempt.of(job))
             execution = Execution(self._post, store, job, workspace, self._executors[self._executor])
@@ -153,9 +151,7 @@ class Supervisor:
             if job.lease_expires_at and job.due(now):
                 changes.apply(tx, job, WorkerLost(job.generation), now)
 
-    def _recover(
-        self, store: Store, workspace: Workspace, adopted: Callable[[Execution], object]
-    ) -> str | None:
+    def _recover(self, store: Store, workspace: Workspace, adopted: Callable[[Execution], object]) -> str | None:
         """Deal with a leftover folder. Returns why that could not be done."""
         with store.transaction() as tx:
             job, now = tx.lock(workspace.attempt.job_id), tx.now()
