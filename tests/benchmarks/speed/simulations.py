@@ -1,0 +1,81 @@
+"""run_simulation from submission to stored result, beside the bare engine and WNTR in this process."""
+
+import contextlib
+import ctypes
+import re
+import time
+import warnings
+from statistics import median
+
+import numpy as np
+import wntr
+from benchmarks.speed.rig import Row, fresh_site
+
+from forebay.adapters.water import engine
+from support.calculations import SHARED_DATA
+
+_NETWORKS = ("L-TOWN", "Net6", "BWSN_Network_2")
+
+
+def study(postgres):
+    if not SHARED_DATA.exists():
+        yield "The simulations need the networks in ../shared/data, and are left out."
+        return
+    with fresh_site(postgres) as team, fresh_site() as personal, contextlib.chdir(personal.folder):
+        desks = {"PostgreSQL": team.desk(), "SQLite": personal.desk()}
+        team.worker()
+        personal.worker()
+        for name in _NETWORKS:
+            file = personal.folder / f"{name}.inp"  # As shipped, BWSN 2 halts unbalanced.
+            text = (SHARED_DATA / "water/networks" / file.name).read_text()
+            file.write_text(re.sub(r"(?im)^\s*Unbalanced\s+Stop", " Unbalanced Continue 10", text))
+            runs = {"bare": lambda file=file: _bare(file)}
+            runs |= {
+                store: lambda d=desk, file=file: d.run("run_simulation", network=file) for store, desk in desks.items()
+            }
+            rounds = [[_timed(run) for run in runs.values()] for _ in range(5)]
+            took = dict(zip(runs, map(median, zip(*rounds, strict=True)), strict=True))
+            theirs = min(_timed(lambda file=file: _wntr(file)) for _ in range(2))
+            for store in desks:
+                yield Row(f"{name} on {store}", took[store], "s", "the bare engine", took["bare"], at_most=2)
+                yield Row(f"{name} on {store}", took[store], "s", "WNTR", theirs, at_most=0.5)
+
+
+def _timed(run):
+    time.sleep(0.3)  # Lets a store finish with the run before.
+    began = time.perf_counter()
+    run()
+    return time.perf_counter() - began
+
+
+def _bare(file):
+    """Open, solve, and read all pressures and flows at every report time, through the C library alone."""
+    library, project, number = engine._LIBRARY, ctypes.c_void_p(), ctypes.c_long()
+
+    def ask(function, *arguments):
+        number.value = 0
+        assert getattr(library, function)(project, *arguments, ctypes.byref(number)) < 100
+        return number.value
+
+    library.EN_createproject(ctypes.byref(project))
+    assert library.EN_open(project, bytes(file), b"bare.rpt", b"") == 0
+    library.EN_setstatusreport(project, 0)
+    nodes, links, report_s = ask("EN_getcount", 0), ask("EN_getcount", 2), ask("EN_gettimeparam", 5)
+    library.EN_openH(project)
+    library.EN_initH(project, 0)
+    kept, step_s = [], 1
+    while step_s:
+        if ask("EN_runH") % report_s == 0:
+            kept.append((np.empty(nodes), np.empty(links)))
+            library.EN_getnodevalues(project, 11, kept[-1][0].ctypes)
+            library.EN_getlinkvalues(project, 8, kept[-1][1].ctypes)
+        step_s = ask("EN_nextH")
+    library.EN_closeH(project)
+    library.EN_deleteproject(project)
+
+
+def _wntr(file):
+    with warnings.catch_warnings(action="ignore"):
+        model = wntr.network.WaterNetworkModel(str(file))
+        model.options.quality.parameter = "NONE"
+        wntr.sim.EpanetSimulator(model).run_sim()
