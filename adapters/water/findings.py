@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...domain.jobs.series import SeriesTable
+from ...domain.jobs.series import Derived, SeriesTable
 from .engine import Alert, clock
 from .network import Indices
 from .record import Run
@@ -42,9 +42,9 @@ def ranked(values: Any, among: Indices, count: int | None = LISTED) -> list[int]
 def hydraulic_result(run: Run, summary: Result, assumptions: Sequence[str], warnings: Sequence[str] = ()) -> Result:
     """What all simulating tools return, with the tool's own summary first."""
     network = run.network
-    heads = run.pressures_m + network.elevations_m.astype(np.float32)
-    nodes = {"pressure_m": run.pressures_m.T, "head_m": heads.T, "demand_lps": run.demands_lps.T}
-    links = {"flow_lps": run.flows_lps.T, "velocity_mps": run.velocities_mps.T}
+    heads = Derived("pressure_m", [1] * len(network.node_ids), network.elevations_m.tolist())
+    velocities = Derived("flow_lps", run.mps_per_lps.tolist(), [0] * len(network.link_ids), absolute=True)
+    nodes = {"pressure_m": run.pressures_m.T, "demand_lps": run.demands_lps.T}
     overview = _pressures(run) | _velocities(run) | _volumes(run) | _extent(run)
     rest = {key: value for key, value in overview.items() if key not in summary}
     return {
@@ -52,8 +52,8 @@ def hydraulic_result(run: Run, summary: Result, assumptions: Sequence[str], warn
         "warnings": [*warnings, *run_warnings(run)],
         "engine": run.engine,
         "times_s": run.times_s,
-        "nodes": SeriesTable(network.node_ids, nodes),
-        "links": SeriesTable(network.link_ids, links),
+        "nodes": SeriesTable(network.node_ids, nodes, {"head_m": heads}),
+        "links": SeriesTable(network.link_ids, {"flow_lps": run.flows_lps.T}, {"velocity_mps": velocities}),
         "lowest_pressures": [_low_point(run, node) for node in ranked(run.lowest_m, served(run))],
         "nodes_without_supply": [network.node_ids[n] for n in np.flatnonzero(np.isfinite(run.dry_from_s))],
         "tanks": tanks(run),
@@ -147,7 +147,7 @@ def _velocities(run: Run) -> Result:
     pipes = run.network.pipes
     if not len(pipes):
         return {}
-    fastest = run.velocities_mps.max(axis=0)
+    fastest = np.maximum(run.flows_lps.max(axis=0), -run.flows_lps.min(axis=0)) * run.mps_per_lps
     pipe = int(pipes[fastest[pipes].argmax()])
     return {"max_velocity_mps": number(fastest[pipe]), "max_velocity_pipe": run.network.link_ids[pipe]}
 

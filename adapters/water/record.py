@@ -43,10 +43,14 @@ class Run:
     notes: list[str]
 
     @cached_property
-    def velocities_mps(self) -> Series:
+    def mps_per_lps(self) -> Floats:
+        """Each link's velocity at a flow of 1 L/s; 0 for a pump."""
         area_m2 = np.pi / 4 * (self.network.diameters_mm / 1000) ** 2
-        per_lps = np.divide(0.001, area_m2, out=np.zeros_like(area_m2), where=area_m2 > 0)
-        velocities = self.flows_lps * per_lps.astype(np.float32)
+        return np.divide(0.001, area_m2, out=np.zeros_like(area_m2), where=area_m2 > 0)
+
+    @cached_property
+    def velocities_mps(self) -> Series:
+        velocities = self.flows_lps * self.mps_per_lps.astype(np.float32)
         return np.abs(velocities, out=velocities)
 
     @cached_property

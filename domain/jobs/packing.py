@@ -11,9 +11,11 @@ A result is a tree of JSON nodes. The top one is the blob ROOT, and the rest lie
     {"keys": node, "buckets": node, "columns": {name: [offset, width]}}   rows of little-endian float32
 
 "buckets" lists the [offset, length] of small maps from a key to its place; `bucket` says which has a key.
+A derived column is [offset, width, terms, absolute]: at `terms` lie a float64 factor and shift for each row.
 """
 
 import math
+import struct
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
@@ -137,6 +139,13 @@ class _Packer:
                 name: [self._append(column.astype("<f4", copy=False).tobytes()), column.shape[1]]
                 for name, column in value.columns.items()
             }
+            for name, rule in value.derived.items():
+                terms = [term for pair in zip(rule.factors, rule.shifts, strict=True) for term in pair]
+                columns[name] = [
+                    *columns[rule.source],
+                    self._append(struct.pack(f"<{len(terms)}d", *terms)),
+                    rule.absolute,
+                ]
             return self._index([str(key) for key in value.ids]) | {"columns": columns}
         if isinstance(value, dict):
             return self._index(list(value)) | {"values": self.node(list(value.values()))}

@@ -7,11 +7,25 @@ import attrs
 
 
 @attrs.frozen
+class Derived:
+    """A column that is worked out from another when it is read, and so costs nothing to store.
+
+    Row n is `factors[n] * x + shifts[n]`, where x is row n of `source`, or with `absolute` its size.
+    """
+
+    source: str
+    factors: Sequence[float]
+    shifts: Sequence[float]
+    absolute: bool = False
+
+
+@attrs.frozen
 class SeriesTable:
     """In a result this reads as `{id: {column: [numbers]}}`, kept to seven significant digits.
 
-    Each column is a NumPy array with a row for each id.
+    Each of the `columns` is a NumPy array with a row for each id.
     """
 
     ids: Sequence[str]
     columns: Mapping[str, Any]
+    derived: Mapping[str, Derived] = attrs.Factory(dict[str, Derived])

@@ -38,6 +38,8 @@ class Series:
     read: Read
     offset: int
     width: int
+    terms_at: int | None = None
+    absolute: bool = False
 
     def __len__(self) -> int:
         return self.width
@@ -45,6 +47,9 @@ class Series:
     def window(self, start: int, stop: int) -> Iterator[Any]:
         count = max(min(stop, self.width) - start, 0)
         numbers = struct.unpack(f"<{count}f", self.read(self.offset + 4 * start, 4 * count))
+        if self.terms_at is not None:
+            factor, shift = struct.unpack("<2d", self.read(self.terms_at, 16))
+            numbers = [factor * (abs(number) if self.absolute else number) + shift for number in numbers]
         return (spell(float(f"{number:.7g}")) for number in numbers)
 
 
@@ -86,10 +91,10 @@ class LongMap:
         if "values" in self.node:
             return window(self._part("values"), start, stop)
         columns = self.node["columns"].items()
-        return (
-            Row({name: Series(self.read, offset + 4 * width * row, width) for name, (offset, width) in columns})
-            for row in range(start, stop)
-        )
+        return (Row({name: self._series(row, *column) for name, column in columns}) for row in range(start, stop))
+
+    def _series(self, row: int, offset: int, width: int, terms: int | None = None, absolute: bool = False) -> Series:
+        return Series(self.read, offset + 4 * width * row, width, None if terms is None else terms + 16 * row, absolute)
 
 
 class Row(dict[str, Series]):

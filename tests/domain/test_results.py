@@ -17,7 +17,7 @@ from forebay.domain.jobs import blobs, paging
 from forebay.domain.jobs.packing import escape, pack
 from forebay.domain.jobs.paging import Page
 from forebay.domain.jobs.result import IMAGE_BYTES_MAX, Image, Result
-from forebay.domain.jobs.series import SeriesTable
+from forebay.domain.jobs.series import Derived, SeriesTable
 from forebay.domain.jobs.unpacking import whole
 from forebay.domain.tables import as_csv
 from support.failures import fails
@@ -196,6 +196,16 @@ def test_a_number_that_is_not_finite_is_spelled_out_and_warned_of(value, path, s
     first, *rest = result.overview()["warnings"]
     assert (result.excerpt(path).data, rest) == (spelled, ["Mind."] * bool(own))
     assert f"first at {path}." in first
+
+
+def test_a_derived_column_is_worked_out_row_by_row_as_it_is_read():
+    rules = {"head": Derived("p", [1, 1], [100, 200.5]), "speed": Derived("p", [2, 0.5], [0, 0], absolute=True)}
+    result = Packed({"nodes": SeriesTable(["a", "b"], {"p": np.array([[1.0, -2.0], [3.0, -4.0]])}, rules)})
+    assert result.excerpt("/nodes").data == {
+        "a": {"p": [1, -2], "head": [101, 98], "speed": [2, 4]},
+        "b": {"p": [3, -4], "head": [203.5, 196.5], "speed": [1.5, 2]},
+    }
+    assert result.excerpt("/nodes/b/head", offset=1).data == [196.5]
 
 
 def test_common_python_values_become_json():

@@ -44,6 +44,11 @@ def test_a_simulation_is_submitted_awaited_paged_and_drawn(site, mode):
     path = f"/nodes/{overview['summary']['min_pressure_node']}/pressure_m"
     pressures = client.read(job["job_id"], path)
     assert min(pressures) == pytest.approx(overview["summary"]["min_pressure_m"], abs=0.001)
+    heads = client.read(job["job_id"], path.replace("pressure_m", "head_m"))
+    elevation = client.data(
+        "describe_network", network="水 town.inp", data_path=path.replace("pressure_m", "elevation_m")
+    )
+    assert heads == pytest.approx([pressure + elevation for pressure in pressures], abs=0.001)
     page = client.call("get_calculation_result", job_id=job["job_id"], data_path=path, limit=2, offset=1)
     assert (page["data"], page["page"]) == (
         pressures[1:3],

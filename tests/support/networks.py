@@ -90,9 +90,17 @@ def use(tool, folder, network, **arguments):
     return result | {"pictures": context.pictures}
 
 
+def column_of(table, name):
+    if name in table.columns:
+        return np.asarray(table.columns[name], dtype=float)
+    rule = table.derived[name]
+    source = column_of(table, rule.source)
+    return (np.abs(source) if rule.absolute else source) * np.c_[rule.factors] + np.c_[rule.shifts]
+
+
 def series(result, name, column):
     table = result["links" if column in ("flow_lps", "velocity_mps") else "nodes"]
-    return np.asarray(table.columns[column][table.ids.index(name)], dtype=float)
+    return column_of(table, column)[table.ids.index(name)]
 
 
 def imbalance(result):
@@ -126,4 +134,4 @@ def wntr_run(model, folder):
 def farthest(result, column, frame, factor=1):
     """The largest difference from a frame of WNTR's."""
     table = result["links" if column == "flow_lps" else "nodes"]
-    return np.abs(frame.loc[result["times_s"], table.ids].to_numpy().T * factor - table.columns[column]).max()
+    return np.abs(frame.loc[result["times_s"], table.ids].to_numpy().T * factor - column_of(table, column)).max()

@@ -105,7 +105,7 @@ def test_the_copy_simulates_like_the_changes_here_and_in_wntr(simulate, tmp_path
     copy = tmp_path / "copy.inp"
     copy.write_text(apply_changes(inp.read(library("Net3")), [Change(**change) for change in changes])[0])
     changed, copied = simulate(library("Net3"), *changes, duration=86400), simulate(copy, duration=86400)
-    assert np.array_equal(changed["nodes"].columns["head_m"], copied["nodes"].columns["head_m"])
+    assert np.array_equal(changed["nodes"].columns["pressure_m"], copied["nodes"].columns["pressure_m"])
     assert series(changed, "1", "pressure_m")[0] == pytest.approx(6)
     assert farthest(changed, "head_m", wntr_run(wntr_model(copy), tmp_path).node["head"]) < 0.02
     assert library("Net3").read_bytes() == before
