@@ -31,11 +31,9 @@ class OnDemand:
 
     def want(self, current: Settings) -> None:
         """Call before submitting, so that no worker of an earlier set-up takes the job."""
-        name = _name(current)
-        if _wanted(self.app) != name:
-            draft = self.app.folder("workers") / f"wanted.{os.urandom(4).hex()}"
-            draft.write_text(name)
-            draft.replace(draft.with_name("wanted"))
+        if _wanted(self.app) != (name := _name(current)):
+            _want(self.app, name)
+            self.ensure(current)  # Even if this submission is refused, the jobs before it now need the new worker.
 
     def ensure(self, current: Settings) -> None:
         """Call after submitting, and on seeing an open job. Does not wait for the worker to start."""
@@ -46,10 +44,8 @@ class OnDemand:
         if (presence := _enter(folder / f"{name}.lock")) is None:
             return
         with presence:
-            if (
-                _others(folder, name) or not self.app.stores.main.supervised()
-            ):  # Else somebody runs `forebay worker`.
-                self.want(current)
+            if _others(folder, name) or not self.app.stores.main.supervised():  # Else somebody runs `forebay worker`.
+                _want(self.app, name)
                 self._launch(name, presence, current)
 
     def _launch(self, name: str, presence: IO[bytes], current: Settings) -> None:
@@ -94,9 +90,7 @@ def _name(current: Settings) -> str:
     )
     passed = [os.environ.get(variable) for variable in current.job_environment]
     timing = (current.lease_seconds, current.heartbeat_seconds, current.poll_seconds, current.drain_seconds)
-    return digest(
-        [current.setup(), installed, passed, timing, current.database_url, current.worker_projects]
-    )[:16]
+    return digest([current.setup(), installed, passed, timing, current.database_url, current.worker_projects])[:16]
 
 
 def _wanted(app: App) -> str | None:
@@ -104,6 +98,12 @@ def _wanted(app: App) -> str | None:
         return (app.settings.home / "workers" / "wanted").read_text()
     except FileNotFoundError:
         return None
+
+
+def _want(app: App, name: str) -> None:
+    draft = app.folder("workers") / f"wanted.{os.urandom(4).hex()}"
+    draft.write_text(name)
+    draft.replace(draft.with_name("wanted"))
 
 
 def _enter(lock: Path) -> IO[bytes] | None:

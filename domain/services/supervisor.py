@@ -63,14 +63,15 @@ class Supervisor:
             due = changes.settle_project(self._stores, store, project.name)
             if not self._post.supervision.hold():
                 return False
-            mine = set(self.executions)
+            blocked, mine = self.blocked.get(project.name), set(self.executions)
             folders = [w for w in self._workspaces.existing() if w.attempt.project == project.name]
             mine |= set(self.executions)
             faults = [self._recover(store, w, adopted) for w in folders if w.attempt.job_id not in mine]
             for job in due:
                 if job.id not in mine | {workspace.attempt.job_id for workspace in folders}:
                     self._write_off(store, job)
-            self._block(project.name, [fault for fault in faults if fault])
+            if self.blocked.get(project.name) == blocked:  # Else a job has just failed its clean-up, unseen here.
+                self._block(project.name, [fault for fault in faults if fault])
             if self._serves(project):
                 self._ready[project.name] = project
         except Unavailable as failure:

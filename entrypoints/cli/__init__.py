@@ -1,5 +1,6 @@
 """The `forebay` command. Each command imports what it needs when it runs, so that `serve` starts quickly."""
 
+import gc
 import os
 import sys
 
@@ -10,6 +11,7 @@ def main() -> None:
             "Forebay runs on Linux and macOS, because it relies on their process groups and signals. "
             "On Windows, install it inside WSL2: https://learn.microsoft.com/windows/wsl/install"
         )
+    gc.set_threshold(50_000)  # By default a fifth of the start goes on collecting among the imports.
     from ...domain.errors import Failure
     from .commands import forebay
 

@@ -209,9 +209,7 @@ def test_a_machine_that_sleeps_and_wakes_keeps_its_job(site):
     job_id = desk.submit("hold", marks=marks)
     until(marks.starts)
     everything = [worker, *worker.children(recursive=True)]
-    with (
-        site.app().stores.main.transaction() as tx
-    ):  # The worker is not to fall asleep holding the store's lock.
+    with site.app().stores.main.transaction() as tx:  # The worker is not to fall asleep holding the store's lock.
         tx.lock_project(LOCAL.project)
         for process in everything:
             process.suspend()
@@ -325,11 +323,22 @@ def test_jobs_draw_different_random_numbers(site):
     assert not set(first) & set(second)
 
 
+def test_a_preloaded_module_that_prints_or_starts_a_thread_does_no_harm(site):
+    threaded = "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
+    for name, start in (("noisy", "print('imported')\n"), ("threaded", threaded)):
+        (site.root / f"{name}.py").write_text(start + "from support.samples import hold\n")
+        site.declare(f'[calculations.{name}]\nfunction = "{name}:hold"\npreload = true\n')
+    site.environment["PYTHONPATH"] += f"{os.pathsep}{site.root}"
+    client, marks = site.stdio(), site.marks()
+    job_id = client.submit("threaded", marks=marks)
+    assert marks.processes()[0].parent().num_threads() == 1
+    marks.release()
+    assert client.ended(job_id)["status"] == "succeeded"
+
+
 def test_a_flood_of_output_keeps_its_start_and_its_end(site):
     site.worker()
-    job_id = site.desk().run(
-        "script", code="print('first'); [print('é' * 999) for _ in range(3000)]; print('last')"
-    )
+    job_id = site.desk().run("script", code="print('first'); [print('é' * 999) for _ in range(3000)]; print('last')")
     log = site.cli("jobs", "logs", job_id).stdout
     assert (log[:6], log[-5:]) == ("first\n", "last\n")
     assert "bytes of the log are left out" in log

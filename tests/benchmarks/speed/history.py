@@ -13,7 +13,8 @@ from forebay.domain.services.jobs import Submission
 _COPIES = """
 INSERT INTO jobs (id, project, submitter, operation_id, fingerprint, status, due_at, body)
 WITH RECURSIVE numbers (n) AS (SELECT {first} UNION ALL SELECT n + 1 FROM numbers WHERE n < {last})
-SELECT 'copy' || n, project, submitter, 'copy' || n, fingerprint, status, due_at, body FROM numbers, jobs WHERE id = '{id}'
+SELECT 'copy' || n, project, submitter, 'copy' || n, fingerprint, status, due_at, body
+FROM numbers, jobs WHERE id = '{id}'
 """
 
 
