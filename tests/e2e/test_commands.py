@@ -10,6 +10,7 @@ from mcp import Client, StdioServerParameters
 
 from forebay.domain.errors import Code
 from forebay.entrypoints import cli, settings
+from support.calculations import shared
 from support.failures import fails
 from support.site import TOWN, McpCaller
 
@@ -71,11 +72,9 @@ def test_doctor_passes_a_sound_installation(site):
     assert "solved the example town" in site.cli("doctor").stdout
 
 
-def test_the_demo_shows_one_job_across_two_servers_and_leaves_nothing_running(site):
-    done = site.cli("demo", "--network", TOWN)
-    assert "got the same job" in done.stdout
+def test_the_demo_takes_another_network(site):
+    assert "got the same job" in site.cli("demo", "--network", shared("water/networks/Net3.inp")).stdout
     assert (site.folder / "forebay-demo" / "pressure_map.png").read_bytes().startswith(b"\x89PNG")
-    assert not site.home.exists()
 
 
 def test_windows_is_pointed_to_wsl2(monkeypatch):

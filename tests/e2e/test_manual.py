@@ -1,0 +1,60 @@
+"""The manual's examples run, and its pages agree with the product."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import attrs
+import pytest
+
+from forebay.domain.errors import Code
+from forebay.entrypoints.settings import Settings
+from support.site import TOWN
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("ADR/*.md")])
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def example(name):
+    return re.search(r"```python\n(.*?)```", page(name), re.DOTALL)[1]
+
+
+def test_the_example_function_becomes_a_tool_with_a_picture(site):
+    (site.root / "studies.py").write_text(example("calculations.md"))
+    (site.folder / "stresses.txt").write_text("71\n142\n")
+    site.environment["PYTHONPATH"] += f"{os.pathsep}{site.root}"
+    site.declare('[calculations.fatigue]\nfunction = "studies:fatigue"\npreload = true\n')
+    client = site.stdio()
+    job_id = client.run("fatigue", stresses="stresses.txt")
+    assert client.read(job_id)["summary"] == {"damage": pytest.approx(9 / 2e6)}
+    assert client.raw("get_calculation_result", job_id=job_id, data_path="/files/damage.png").content[1].type == "image"
+
+
+def test_the_example_agent_reads_a_result(site, capsys):
+    token, names = site.member(), {}
+    shutil.copy(TOWN, site.folder / "north")
+    site.worker()
+    exec(example("hosts.md"), names)
+    site.portal.call(names["main"], site.http().url, token)
+    desk = site.desk("ada")
+    (job,) = desk.data("list_calculation_jobs")
+    assert float(capsys.readouterr().out) == desk.read(job["job_id"], "/summary/min_pressure_m")
+
+
+def test_every_setting_error_code_and_tool_is_in_the_manual(site):
+    settings = page("settings.md") + page("slurm.md")
+    assert [name for name in attrs.fields_dict(Settings) if name.upper() not in settings.upper()] == []
+    assert [code for code in Code if code not in page("troubleshooting.md")] == []
+    site.config.write_text("")
+    manual = "".join(file.read_text() for file in PAGES)
+    assert [name for name in site.stdio().tools() if name not in manual] == []
+
+
+def test_every_link_leads_somewhere():
+    links = ((file, link) for file in PAGES for link in re.findall(r"\]\((?!https?:)([^)#]+)", file.read_text()))
+    assert [(file.name, link) for file, link in links if not (file.parent / link).exists()] == []
