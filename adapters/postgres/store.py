@@ -105,7 +105,7 @@ class PostgresStore:
             except psycopg.errors.DiskFull:
                 connection.execute("TRUNCATE ballast")
                 connection.execute("VACUUM pieces")
-                connection.execute("INSERT INTO ballast SELECT repeat('x', 1000) FROM generate_series(1, 1000)")
+                connection.execute("INSERT INTO ballast SELECT generate_series(1, 30000)")
 
     def close(self) -> None:
         self._pool.close()

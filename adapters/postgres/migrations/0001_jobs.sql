@@ -42,4 +42,5 @@ ALTER TABLE pieces ALTER COLUMN data SET STORAGE EXTERNAL;
 ALTER TABLE jobs SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000);
 
 -- VACUUM needs a little room before it can free any. On a full disk, emptying this table gives it a megabyte.
-CREATE TABLE ballast AS SELECT repeat('x', 1000) FROM generate_series(1, 1000);
+-- It has no index and no TOAST table, which TRUNCATE would need room to make anew.
+CREATE TABLE ballast AS SELECT generate_series(1, 30000);
