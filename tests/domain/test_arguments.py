@@ -108,8 +108,8 @@ def test_equal_calls_have_one_plain_form():
         ({"parts": [{"file": ""}]}, "expected a file's path"),
         ({"parts": [{}]}, r"required field missing in parts\[0\].file"),
         ({"parts": ["a"]}, "expected an object"),
-        ({"words": "abc"}, "expected a list"),
-        ({"words": [1.5]}, "expected text"),
+        ({"words": "abc"}, "expected a list, got 'abc'"),
+        ({"words": [1.5]}, "expected text, got 1.5"),
         ({"files": []}, "expected an object"),
         ({"files": {"a": "b"}}, "expected a list"),
         ({"name": "a\0b"}, "expected text"),
@@ -138,3 +138,21 @@ def test_files_are_found_at_any_depth():
     parsed = parse(Everything, {"name": "a", "parts": [{"file": "a"}], "files": {"k": ["b"]}})
     moved = map_files(parsed, lambda file: "/copy" / file)
     assert (moved.name, moved.parts, moved.files) == ("a", (Part(Path("/copy/a")),), {"k": [Path("/copy/b")]})
+
+
+def test_a_field_is_described_and_checked_by_the_same_bounds():
+    fields = {"size": argument("Size.", minimum=1, maximum=3), "rate": argument("Rate.", default=0.5, above=0)}
+    kind = attrs.make_class("Bounded", fields)
+    kind.__annotations__ = {"size": int, "rate": float}
+    assert schema(kind)["properties"] == {
+        "size": {"type": "integer", "description": "Size.", "minimum": 1, "maximum": 3},
+        "rate": {"type": "number", "description": "Rate.", "exclusiveMinimum": 0, "default": 0.5},
+    }
+    assert [plain(parse(kind, {"size": size})) for size in (1, 3)] == [{"size": size, "rate": 0.5} for size in (1, 3)]
+    for values in ({}, {"size": 0}, {"size": 4}, {"size": 1, "rate": 0}):
+        with fails(Code.INVALID_ARGUMENT):
+            parse(kind, values)
+
+
+def test_a_choice_of_one_is_a_choice():
+    assert schema(Literal["only"]) == {"type": "string", "enum": ["only"]}

@@ -1,3 +1,5 @@
+import hashlib
+
 import attrs
 import pytest
 
@@ -207,3 +209,35 @@ def test_notes_are_bounded(world, case):
         world.cases.note(ADA, case.run.id, str(number))
     with fails(Code.TOO_LARGE):
         world.cases.note(ADA, case.run.id, "One more.")
+
+
+def test_evidence_is_bounded_in_its_pictures_and_extracts(world, case):
+    pictures = {f"{number}.png": {"bytes": 0, "picture": True} for number in range(30)}
+    data = bytearray()
+    packed = {blobs.ROOT: pack(dict.fromkeys(range(30), 1), pictures, data.extend), blobs.DATA: data}
+    result = Result(lambda blob, offset, length: packed[blob][offset : offset + length])
+    world.cases.witness(ADA, case.run.id, world.request(), result)
+    (evidence,) = current(world, case)[1]
+    assert (len(evidence.pictures), len(evidence.extracts)) == (8, 20)
+
+
+def test_a_refusal_names_every_job_and_citation_at_fault(world, case):
+    with fails(Code.INVALID_ARGUMENT, match="cites one, two, which"):
+        world.cases.conclude(ADA, case.run.id, report("one", "two"))
+    first, second = (world.submit(run_id=case.run.id).job.id for _ in range(2))
+    with fails(Code.CALCULATIONS_PENDING, match=f"{second}, {first}"):
+        world.cases.conclude(ADA, case.run.id, NO_ANSWER)
+
+
+def test_a_job_that_was_lost_with_its_worker_does_not_hold_up_the_conclusion(world, case):
+    world.submit(run_id=case.run.id)
+    worker = world.worker()
+    worker.tick()
+    world.kill(worker)
+    world.wait(60)
+    assert world.cases.conclude(ADA, case.run.id, NO_ANSWER)[0].conclusion == NO_ANSWER
+
+
+def test_an_operation_id_names_the_same_investigation_in_every_release(world):
+    expected = hashlib.sha256(b'["north", "ada", "op"]').hexdigest()[:32]
+    assert world.cases.start(ADA, "Why?", LEASE_S, "op")[0].id == expected

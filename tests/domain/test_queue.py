@@ -7,13 +7,14 @@ from forebay.domain.access import LOCAL, PERSONAL, Caller, Project, Role
 from forebay.domain.errors import Code, Effect
 from forebay.domain.jobs import blobs
 from forebay.domain.jobs.admission import digest, fingerprint
-from forebay.domain.jobs.job import Input, Request, Status
+from forebay.domain.jobs.job import Executor, Input, Request, Status
 from forebay.domain.jobs.paging import TEXT_CHARACTERS_MAX
 from forebay.domain.services import changes
 from forebay.domain.services.jobs import Submission
+from forebay.domain.writes import hashed
 from support.failures import fails
 from support.values import ADA, LIMITS, a_job, at
-from support.world import BOB, CAT
+from support.world import BOB, CAT, lost_answer
 
 
 def test_a_submission_is_stored_with_its_limits_and_its_callers_role(world):
@@ -251,3 +252,33 @@ def test_projects_and_memberships_are_checked_as_they_are_made(world):
     directory.set_role(Caller("ada", "south"), Role.VIEWER)
     assert attrs.astuple(directory.users()[0]) == ("ada", {"north": Role.EDITOR, "south": Role.VIEWER})
     assert attrs.astuple(directory.authorise(LOCAL, Role.EDITOR), recurse=False) == (PERSONAL, Role.EDITOR)
+
+
+def test_a_job_gets_each_of_its_files_though_they_come_in_parts(world):
+    parts = {name: [name.encode() * blobs.PIECE_BYTES] * 2 + [b"end"] for name in "ab"}
+    request = Request(tool="echo", arguments={}, inputs=tuple(hashed(name, parts[name]) for name in parts))
+    job = world.jobs.submit(ADA, Submission(request=request, limits=LIMITS), lambda file: parts[file.path]).job
+    world.worker().tick()
+    assert world.processes[job.id].folder.inputs == {name: b"".join(parts[name]) for name in parts}
+    assert [file.size for file in request.inputs] == [2 * blobs.PIECE_BYTES + 3] * 2
+
+
+def test_a_job_is_dated_by_its_cancellation_and_by_its_purge(world):
+    done = world.run(world.worker(), world.submit().job.id)
+    assert world.jobs.result(ADA, done.id).job == done
+    world.wait(LIMITS.retention_s)
+    assert world.jobs.cancel(ADA, world.submit().job.id).finished_at == at(LIMITS.retention_s)
+    assert world.stored(done.id) == attrs.evolve(done, purged=True, updated_at=at(LIMITS.retention_s))
+
+
+def test_a_list_answers_though_more_than_a_batch_of_jobs_wait_for_a_worker_to_settle_them(world):
+    with world.main.transaction() as tx:
+        for _ in range(201):
+            tx.insert(a_job(status=Status.RUNNING, executor=Executor.SLURM, lease_expires_at=at(-60)))
+    assert world.jobs.list(ADA, Status.RUNNING, 1, 0)[1] == 201
+
+
+def test_a_store_that_did_not_answer_says_that_the_effect_is_unknown(world):
+    world.main.faults = [lost_answer()]
+    with fails(Code.UNAVAILABLE, Effect.UNKNOWN):
+        world.directory.set_paused(True)

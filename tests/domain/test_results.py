@@ -128,6 +128,7 @@ def test_long_values_come_back_whole(name):
         ("/list/12345", 0, None, 12_345.5, None),
         ("/map", 1499, 5, {"k/1499~".ljust(50, "."): [1499]}, Page(1499, 5, 1500, None)),
         (f"/map/k~117~0{45 * '.'}/0", 0, None, 17, None),
+        ("/text", 8190, 5, LONG["text"][8190:8195], Page(8190, 5, len(LONG["text"]), 8195)),
         ("/text", 4094, 5, LONG["text"][4094:4099], Page(4094, 5, len(LONG["text"]), 4099)),
         ("/few", 0, None, [{"cut": "9000 items", "data_path": "/few/0"}, "x", None], Page(0, 500, 3, None)),
         ("/few/1", 0, None, "x", None),
@@ -185,6 +186,9 @@ def test_a_table_reads_as_maps_of_series_to_seven_digits(ids, width):
         ([1.0, float("nan")], "/a/1", "NaN"),
         ({"b": np.float32("inf")}, "/a/b", "Infinity"),
         (np.array([[0, -np.inf]]), "/a/0/1", "-Infinity"),
+        (Enum("Bound", {"NONE": np.inf}).NONE, "/a", "Infinity"),
+        (attrs.make_class("Point", ["x"])(np.inf), "/a/x", "Infinity"),
+        ({"~1/": np.inf}, "/a/~01~1", "Infinity"),
         (SeriesTable(["x", "y"], {"c": np.array([[1.0], [np.nan]])}), "/a/y/c", ["NaN"]),
         (SeriesTable(["x"], {"c": np.array([[1.0, np.inf]])}), "/a/x/c", [1.0, "Infinity"]),
         (SeriesTable(["x"], {"c": np.array([[1.0, -np.inf]])}), "/a/x/c", [1.0, "-Infinity"]),
@@ -196,6 +200,7 @@ def test_a_number_that_is_not_finite_is_spelled_out_and_warned_of(value, path, s
     first, *rest = result.overview()["warnings"]
     assert (result.excerpt(path).data, rest) == (spelled, ["Mind."] * bool(own))
     assert f"first at {path}." in first
+    assert first.endswith(' "NaN", "Infinity" or "-Infinity".')
 
 
 def test_a_derived_column_is_worked_out_row_by_row_as_it_is_read():
@@ -230,6 +235,7 @@ def test_common_python_values_become_json():
 @pytest.mark.parametrize(
     ("value", "words"),
     [
+        (object(), "holds a object at /, which"),
         ([1], "must return a dict, not list"),
         ({"a": [object()]}, "holds a object at /a/0"),
         ({"a": SeriesTable(["x"], {"c": np.zeros((2, 2))})}, "column c of /a needs one row for each id"),

@@ -442,3 +442,8 @@ def test_a_caller_is_told_why_a_queued_job_waits(change, words):
     assert obstacle(fine, "north", "setup") is obstacle(None, "north", "setup") is None
     assert obstacle(attrs.evolve(fine, projects=("north",)), "north", "setup") is None
     assert words in obstacle(attrs.evolve(fine, **change), "north", "setup")
+
+
+def test_an_event_that_does_not_apply_is_refused_by_name():
+    with pytest.raises(lifecycle.Refused, match="is queued, so Purged does not apply"):
+        lifecycle.advance(a_job(), lifecycle.Purged(), at(0))

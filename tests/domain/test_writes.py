@@ -195,3 +195,19 @@ def test_a_name_that_would_be_trouble_in_a_file_name_is_refused(name):
     writes.check_name("Zone Süd 2.1-b")
     with pytest.raises(ValueError, match="a name has"):
         writes.check_name(name)
+
+
+def test_an_approved_write_may_be_made_in_an_investigation_and_repeated_once_it_is_saved(world):
+    digest, worker = approved(world), world.worker()
+    run_id = world.cases.start(ADA, "Why?", 100, None)[0].run.id
+    first = world.run(worker, world.submit(value=PLAN, digest=digest, run_id=run_id).job.id)
+    again = world.run(worker, world.submit(value=PLAN, digest=digest).job.id)
+    assert (again.status, again.receipt.job_id) == (Status.SUCCEEDED, first.id)
+
+
+def test_a_wrong_name_is_answered_with_the_five_nearest(world):
+    worker = world.worker()
+    for name in ("plan1", "plan2", "plan3", "plan4", "plan5", "other"):
+        world.run(worker, world.submit(value=[name, 1], digest=approved(world, name)).job.id)
+    with fails(Code.NOT_FOUND, match=r"nearest: (plan\d, ){4}plan\d\.$"):
+        world.writes.saved(ADA, "scenario", "plan")

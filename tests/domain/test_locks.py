@@ -1,0 +1,75 @@
+"""The memory store has one lock for everything. PostgreSQL has one for each project, so the name matters."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from forebay.domain.access import EVERYWHERE, Project, Role
+from forebay.domain.errors import Code
+from forebay.domain.investigations.investigation import Conclusion
+from forebay.domain.jobs.result import Result
+from support.failures import fails
+from support.values import ADA
+
+
+def locks_held_while_writing(world):
+    """For each later transaction that adds a record or a job: the projects that it had locked by then."""
+    held, begin = [], world.main.transaction
+
+    @contextmanager
+    def transaction():
+        with begin() as tx:
+            locked, lock = [], tx.lock_project
+            tx.lock_project = lambda project: locked.append(project) or lock(project)
+            for name in ("put", "insert"):
+                write = getattr(tx, name)
+                setattr(tx, name, lambda value, write=write: held.append(tuple(locked)) or write(value))
+            yield tx
+
+    world.main.transaction = transaction
+    return held
+
+
+def test_whatever_is_checked_and_then_written_is_under_its_projects_lock(world):
+    held = locks_held_while_writing(world)
+    case, _ = world.cases.start(ADA, "Why?", 100, None)
+    world.cases.note(ADA, case.run.id, "Hm.")
+    digest = world.preview().key
+    world.writes.approve(ADA, digest)
+    job = world.submit(value=["plan", 1], digest=digest, run_id=case.run.id).job
+    assert world.run(world.worker(), job.id).receipt
+    assert world.jobs.result(ADA, job.id).is_evidence
+    assert held == [("north",)] * 7
+
+
+def test_projects_and_memberships_change_under_one_lock(world):
+    held = locks_held_while_writing(world)
+    world.directory.add_project(Project("west", "/west"))
+    world.directory.set_role(ADA, Role.VIEWER)
+    assert held == [(EVERYWHERE,)] * 2
+
+
+@pytest.mark.parametrize("meanwhile", ["read again", "concluded", "lapsed"])
+def test_evidence_is_checked_again_once_its_pictures_are_stored(world, meanwhile):
+    case, _ = world.cases.start(ADA, "Why?", 100, None)
+
+    def witness(result):
+        return world.cases.witness(ADA, case.run.id, world.request(), result)
+
+    class Slow(Result):
+        def images(self):
+            if meanwhile == "read again":
+                witness(Result.of({"summary": "the rival's"}))
+            elif meanwhile == "concluded":
+                world.cases.conclude(ADA, case.run.id, Conclusion(outcome="insufficient_data", summary="No."))
+            else:
+                world.wait(100)
+            return ()
+
+    if meanwhile == "lapsed":
+        with fails(Code.LEASE_EXPIRED):
+            witness(Slow.of({}))
+    else:
+        witness(Slow.of({}))
+    kept = [evidence.summary for evidence in world.cases.get(ADA, case.id)[1]]
+    assert kept == ["the rival's"] * (meanwhile == "read again")

@@ -1,0 +1,75 @@
+"""The edges of a page: what just fits, where it ends, and what it points to."""
+
+import json
+
+import attrs
+import numpy as np
+import pytest
+
+from forebay.domain.errors import Code
+from forebay.domain.jobs import paging
+from forebay.domain.jobs.paging import Page
+from forebay.domain.jobs.result import Result
+from forebay.domain.jobs.series import Derived, SeriesTable
+from forebay.domain.jobs.unpacking import whole
+from support.failures import fails
+
+
+def sent(items):
+    return len(json.dumps(items)) + len(json.dumps(json.dumps(items)))
+
+
+@pytest.mark.parametrize("value", [7, -1.5e-7, None, 'a"水', {"a": ["b"]}], ids=repr)
+def test_the_cost_of_a_value_is_what_one_more_adds_to_a_reply(value):
+    assert paging.cost(value) == sent([value] * 2) - sent([value])
+
+
+def test_what_costs_just_the_budget_fits():
+    budget = paging.cost("word")
+    assert (paging.shown("word", "/a", budget), paging.shortened("word", budget)) == ("word", "word")
+    assert paging.shown("word", "/a", budget - 1) == {"cut": "4 characters", "data_path": "/a"}
+    assert [len(paging.fitting(["word"] * 3, room)) for room in (0, 2 * budget - 1, 2 * budget)] == [1, 1, 2]
+
+
+def test_a_text_is_paged_only_if_it_would_overfill_a_reply():
+    fits = "x" * ((paging.DATA_COST_MAX - paging.cost("")) // 2)
+    assert paging.paged(fits, "/a", 0, None) == (fits, None)
+    assert paging.text_page(fits.encode(), 0, len(fits), "strict")[0] == fits
+    text, page = paging.paged(fits + "x", "/a", 0, None)
+    assert (paging.cost(text) <= paging.DATA_COST_MAX, page.next_offset) == (True, len(text))
+
+
+def test_a_character_that_is_cut_short_is_left_for_the_next_page_unless_there_is_none():
+    data = "a水".encode()[:-1]
+    assert paging.text_page(data, 5, 9, "replace") == ("a", Page(5, paging.TEXT_CHARACTERS_MAX, 9, 6))
+    assert paging.text_page(data, 5, 8, "replace") == ("a\ufffd", Page(5, paging.TEXT_CHARACTERS_MAX, 8, None))
+
+
+def test_a_later_page_of_a_short_map_or_list_starts_at_its_offset():
+    result = Result.of({"map": {"a": 1, "b": 2, "c": 3}, "list": [0, "x" * 30_000]})
+    assert attrs.astuple(result.excerpt("/map", 1, 1), recurse=False) == ({"b": 2}, Page(1, 1, 3, 2), ())
+    assert result.excerpt("/list", 1).data == [{"cut": "30000 characters", "data_path": "/list/1"}]
+
+
+def test_a_very_long_text_is_read_from_its_middle():
+    text = "".join(map(str, range(100_000, 140_000)))
+    assert Result.of({"text": text}).excerpt("/text", 6 * 33_333, 6).data == "133333"
+
+
+def test_advice_on_a_wrong_path_is_short():
+    result = Result.of({f"node{number}": dict.fromkeys("abcdefghijk", 0) for number in range(10, 30)})
+    with fails(Code.NOT_FOUND, match=r"such as (node\d+, ){4}node\d+\.$"):
+        result.excerpt("/node")
+    with fails(Code.NOT_FOUND, match=r"such as (node\d+, ){9}node19\.$"):
+        result.excerpt("/zzz")
+    assert Result.of({"a": {"b": dict.fromkeys(range(99), 0)}}).overview()["paths"][-1] == "/a/b/7"
+
+
+def test_a_derived_column_is_its_source_scaled_and_shifted_row_by_row():
+    derived = {"head": Derived("flow", [2, 10], [1, 0.5]), "speed": Derived("flow", [2, 10], [0, -1], absolute=True)}
+    result = Result.of({"links": SeriesTable(["a", "b"], {"flow": np.array([[1, -2], [-3, 4]])}, derived)})
+    assert whole(result.get("links")) == {
+        "a": {"flow": [1, -2], "head": [3, -3], "speed": [2, 4]},
+        "b": {"flow": [-3, 4], "head": [-29.5, 40.5], "speed": [29, 39]},
+    }
+    assert result.excerpt("/links/b/head", 1).data == [40.5]
