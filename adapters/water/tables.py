@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -40,7 +41,7 @@ class Table:
 
     def number(self, text: str) -> float | None:
         """A cell's finite value, or None if it holds none. Raises `ValueError` if it could be two."""
-        text = text.translate(_GROUPING)
+        text = unicodedata.normalize("NFKC", text).translate(_GROUPING)
         marks = ".,"
         if doubt := _TWO_WAYS.fullmatch(text):
             marks = self.decimal_mark or self._marks_in_use
@@ -167,7 +168,11 @@ def _lines(path: Path) -> list[str]:
             Code.TOO_LARGE,
             f"{path.name} is over {TABLE_BYTES_MAX // 10**6} MB. Export fewer sensors or a shorter period.",
         )
-    text = charset_normalizer.from_path(path).best()
+    content = path.read_bytes()
+    try:
+        text = content.decode()  # A guess could take valid UTF-8 for something else.
+    except UnicodeDecodeError:
+        text = charset_normalizer.from_bytes(content).best()
     if text is None or "\0" in str(text):
         raise Failure(Code.INVALID_INPUT, f"{path.name} is not a text table. Export it as CSV.")
     if not str(text).strip():

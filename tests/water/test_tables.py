@@ -34,6 +34,11 @@ def test_ids_keep_their_letters(tmp_path, encoding):
     assert read(tmp_path, "node,demand_lps\n水厂1,2\n", encoding)[0].text("node") == "水厂1"
 
 
+def test_valid_utf8_is_never_taken_for_another_encoding(tmp_path):
+    (row,) = read(tmp_path, "node,demand_lps,note\nJ1,\uff11.5,Lime \U0001f469\u200d\U0001f3a8 \u2705\n")
+    assert (row.number("demand_lps"), row.text("note")[5]) == (1.5, "\U0001f469")
+
+
 def test_a_row_knows_its_line_in_the_file(tmp_path):
     assert [row.line for row in read(tmp_path, "Title\n\nnode,demand_lps\na,1\n\nb,2\n")] == [4, 6]
 

@@ -18,6 +18,7 @@ from .timestamps import DAY_S
 LEARNING_S = 3 * 3600  # No alarm comes sooner after the first reading, or after a change.
 _MEMORY_S = 21 * DAY_S
 _WINDOWS_S = (0, 1800, 3600, 2 * 3600, 6 * 3600)
+_WINDOWS_NEEDED = 16
 _DAY_PARTS = 6
 
 
@@ -115,12 +116,15 @@ def find_changes(series: Series, threshold: float, progress: Callable[[float], N
         judged = np.array(
             [normal.scores(rows, w, s[parts[rows]], threshold)[lead:] for w, s in zip(windows, spread, strict=True)]
         )
+        # A long window's scatter is known only once the history holds many of them.
+        ready = np.array([w <= max((at - since) / _WINDOWS_NEEDED, 1800 / series.step_s, shortest) for w in windows])
+        learnt, judged = judged, judged[ready]
         levels[at:until] = judged.max(axis=(0, 2))
         alarms = np.flatnonzero(np.abs(judged).max(axis=(0, 2)) > threshold)
         if not len(alarms):
             for row, part in enumerate(parts[at:until]):
                 shares = 1 / np.array(windows)[:, None]
-                squares[:, part] += np.minimum(judged[:, row] ** 2, 16) * spread[:, part] ** 2 * shares
+                squares[:, part] += np.minimum(learnt[:, row] ** 2, 16) * spread[:, part] ** 2 * shares
                 counts[:, part] += shares
             at = until
             continue
@@ -149,7 +153,8 @@ def _describe(normal: _Normal, first: int, alarm: int, window: int, hindsight: i
     lasts = len(later) < 2 or np.median(later) > 0.3 * min(abs(scores[node]), 10)
     stretch = along if lasts else along[: at + 1]
     stretch = np.minimum(stretch, 2 * max(np.median(later) if lasts and len(later) else 0, abs(scores[node])))
-    tails = np.cumsum(stretch[::-1])[::-1] / np.sqrt(np.arange(len(stretch), 0, -1))
+    early = stretch[: at + window]  # Later, a pump may switch and change the size of the burst's effect.
+    tails = np.cumsum(early[::-1])[::-1] / np.sqrt(np.arange(len(early), 0, -1))
     start = int(tails[: at + 1].argmax())
     shift = np.median(errors[start : len(stretch)], axis=0)
     span = max(w for w in normal.covariances if w <= len(stretch) - start)
@@ -160,7 +165,7 @@ def _describe(normal: _Normal, first: int, alarm: int, window: int, hindsight: i
     best = float(scores[np.abs(scores).argmax()])
     flows = np.maximum(np.sign(best) * scores / sizes, 1e-3)
     odds = probabilities(0.5 * (flows * sizes) ** 2 - 0.5 * np.square(np.log(flows) / 1.5))
-    if not lasts:
+    if not lasts or abs(best) < 4:
         kind = "passing"
     elif alone > 1.02 * abs(best) + 1.5:
         kind = "sensor"

@@ -72,7 +72,8 @@ def run_leakage_identification(arguments: LeakageIdentification, context: Contex
             **readings.extent(),
             "assumptions": "Each leak starts at once or grows, then holds until repaired. start is when it was "
             "surely running; flow_lps is its peak. The model's valves and demand patterns are about right.",
-            "limits": "A leak older than the readings is hard to tell from model error, and is often missed. "
+            "limits": "A leak older than the readings is hard to tell from model error, and is often missed, "
+            "as is one that began in the last day or two. "
             "A new steady consumer or a drifting sensor looks like a leak. Confirm on site.",
         },
         "warnings": notes,
