@@ -110,6 +110,9 @@ def _check_table(table: SeriesTable, path: str, odd: list[str]) -> None:
         if column.size and not (math.isfinite(column.min()) and math.isfinite(column.max())):
             row = next(n for n, series in enumerate(column) if not all(map(math.isfinite, series)))
             odd.append(path + escape(table.ids[row]) + escape(name))
+    for name, rule in table.derived.items():
+        if not len(rule.factors) == len(rule.shifts) == len(table.ids):
+            raise Failure(Code.CALCULATION_FAILED, f"The column {name} of {path} needs a factor and shift for each id.")
 
 
 class _Packer:

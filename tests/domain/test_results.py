@@ -240,6 +240,8 @@ def test_common_python_values_become_json():
         ({"a": [object()]}, "holds a object at /a/0"),
         ({"a": SeriesTable(["x"], {"c": np.zeros((2, 2))})}, "column c of /a needs one row for each id"),
         ({"a": SeriesTable(["x"], {"c": np.zeros(1)})}, "needs one row for each id"),
+        ({"a": SeriesTable(["x", "y"], {"c": np.ones((2, 1))}, {"d": Derived("c", [1], [0])})}, "d of /a needs a"),
+        ({"a": SeriesTable(["x"], {"c": np.ones((1, 1))}, {"d": Derived("c", [1, 1], [0])})}, "d of /a needs a"),
     ],
 )
 def test_what_is_not_json_fails_the_calculation(value, words):
@@ -278,6 +280,7 @@ def test_a_file_comes_back_whole_as_text_or_base64(content):
         excerpt = result.excerpt("/files/out/a", offset)
         assert reply_length(excerpt.data) <= paging.REPLY_CHARACTERS_MAX
         assert (excerpt.data["name"], excerpt.page.offset, excerpt.page.total) == ("out/a", offset, len(content))
+        assert excerpt.page.limit >= (excerpt.page.next_offset or len(content)) - offset
         assert "text" in excerpt.data or b"\xff" in content
         found += excerpt.data["text"].encode() if "text" in excerpt.data else base64.b64decode(excerpt.data["base64"])
         offset = excerpt.page.next_offset
@@ -286,11 +289,12 @@ def test_a_file_comes_back_whole_as_text_or_base64(content):
     assert result.excerpt("/files/out~1a", len(content) + 5).data["text"] == ""
 
 
+@pytest.mark.usefixtures("short_transactions")
 def test_pictures_come_back_as_images():
     largest = b"x" * IMAGE_BYTES_MAX
     files = {"a.b.JPG": largest, "huge.png": largest + b"x", "a.txt": b""}
-    result = Packed({}, files, {"map.png": b"{}"})
-    described = Image("image/png", b"{}", drawn=False)
+    result = Packed({}, files, {"map.png": b"{}".center(200_000)})
+    described = Image("image/png", b"{}".center(200_000), drawn=False)
     assert dict(result.images()) == {"a.b.JPG": Image("image/jpeg", largest), "map.png": described}
     excerpt = result.excerpt("/files/map.png")
     assert (excerpt.data, excerpt.images) == ({"name": "map.png", "mime_type": "image/png"}, (described,))
