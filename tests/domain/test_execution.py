@@ -234,3 +234,23 @@ def test_a_reader_leaves_alone_a_job_whose_lease_is_renewed_under_it(world):
 
     world.main.supervised = renewed_just_now
     assert world.jobs.get(ADA, job_id).status is Status.RUNNING
+
+
+def test_a_cluster_job_that_is_cancelled_before_it_is_sent_has_no_start(world):
+    worker, job = world.worker(executor=Executor.SLURM), world.submit().job
+    worker.maintain()
+    worker.supervisor.claim().wake()
+    world.jobs.cancel(ADA, job.id)
+    worker.tick()
+    assert (world.stored(job.id).status, world.stored(job.id).started_at) == (Status.CANCELLED, None)
+
+
+def test_a_large_result_is_deleted_in_short_transactions(world):
+    worker, job_id = running(world)
+    world.run(worker, job_id, padding="x" * 300_000)
+    world.wait(LIMITS.retention_s)
+    world.main.faults = [None, None, outage()]
+    worker.supervisor.maintain(Project("north"), None)
+    assert (world.has_result_pieces(job_id), world.stored(job_id).purged) == (True, False)
+    worker.maintain()
+    assert (world.has_result_pieces(job_id), world.stored(job_id).purged) == (False, True)

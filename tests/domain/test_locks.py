@@ -1,6 +1,6 @@
 """The memory store has one lock for everything. PostgreSQL has one for each project, so the name matters."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
@@ -9,7 +9,7 @@ from forebay.domain.errors import Code
 from forebay.domain.investigations.investigation import Conclusion
 from forebay.domain.jobs.result import Result
 from support.failures import fails
-from support.values import ADA
+from support.values import ADA, at
 
 
 def locks_held_while_writing(world):
@@ -50,26 +50,21 @@ def test_projects_and_memberships_change_under_one_lock(world):
 
 
 @pytest.mark.parametrize("meanwhile", ["read again", "concluded", "lapsed"])
-def test_evidence_is_checked_again_once_its_pictures_are_stored(world, meanwhile):
+def test_evidence_is_checked_again_once_its_pictures_are_stored(world, monkeypatch, meanwhile):
     case, _ = world.cases.start(ADA, "Why?", 100, None)
+    job = world.run(world.worker(), world.submit(run_id=case.run.id).job.id)
 
-    def witness(result):
-        return world.cases.witness(ADA, case.run.id, world.request(), result)
+    def slow(_):
+        patch.undo()
+        if meanwhile == "read again":
+            world.jobs.result(ADA, job.id)
+        elif meanwhile == "concluded":
+            world.cases.conclude(ADA, case.run.id, Conclusion(outcome="insufficient_data", summary="No."))
+        world.wait(100 if meanwhile == "lapsed" else 1)
+        return ()
 
-    class Slow(Result):
-        def images(self):
-            if meanwhile == "read again":
-                witness(Result.of({"summary": "the rival's"}))
-            elif meanwhile == "concluded":
-                world.cases.conclude(ADA, case.run.id, Conclusion(outcome="insufficient_data", summary="No."))
-            else:
-                world.wait(100)
-            return ()
-
-    if meanwhile == "lapsed":
-        with fails(Code.LEASE_EXPIRED):
-            witness(Slow.of({}))
-    else:
-        witness(Slow.of({}))
-    kept = [evidence.summary for evidence in world.cases.get(ADA, case.id)[1]]
-    assert kept == ["the rival's"] * (meanwhile == "read again")
+    with monkeypatch.context() as patch, fails(Code.LEASE_EXPIRED) if meanwhile == "lapsed" else nullcontext():
+        patch.setattr(Result, "images", slow)
+        assert world.jobs.result(ADA, job.id).is_evidence == (meanwhile == "read again")
+    kept = [evidence.archived_at for evidence in world.cases.get(ADA, case.id)[1]]
+    assert kept == [at(0)] * (meanwhile == "read again")

@@ -3,15 +3,12 @@
 import json
 
 import attrs
-import numpy as np
 import pytest
 
 from forebay.domain.errors import Code
 from forebay.domain.jobs import paging
 from forebay.domain.jobs.paging import Page
 from forebay.domain.jobs.result import Result
-from forebay.domain.jobs.series import Derived, SeriesTable
-from forebay.domain.jobs.unpacking import whole
 from support.failures import fails
 
 
@@ -63,13 +60,3 @@ def test_advice_on_a_wrong_path_is_short():
     with fails(Code.NOT_FOUND, match=r"such as (node\d+, ){9}node19\.$"):
         result.excerpt("/zzz")
     assert Result.of({"a": {"b": dict.fromkeys(range(99), 0)}}).overview()["paths"][-1] == "/a/b/7"
-
-
-def test_a_derived_column_is_its_source_scaled_and_shifted_row_by_row():
-    derived = {"head": Derived("flow", [2, 10], [1, 0.5]), "speed": Derived("flow", [2, 10], [0, -1], absolute=True)}
-    result = Result.of({"links": SeriesTable(["a", "b"], {"flow": np.array([[1, -2], [-3, 4]])}, derived)})
-    assert whole(result.get("links")) == {
-        "a": {"flow": [1, -2], "head": [3, -3], "speed": [2, 4]},
-        "b": {"flow": [-3, 4], "head": [-29.5, 40.5], "speed": [29, 39]},
-    }
-    assert result.excerpt("/links/b/head", 1).data == [40.5]

@@ -55,25 +55,6 @@ def raises(error):
     return callback
 
 
-def test_a_new_service_finds_sessions_and_checkpoints_but_no_connection(world, store):
-    first = new_service(world, store)
-    session = first.create("Brønn 'A'")
-    context = first.launch(session.session_id).state.context
-    world.processes[0].add(Kind.WELL, "A-1")
-    made = Checkpoints(first).create(first.inspect(session.session_id).context, "before")
-    first.close_project(made.state.context)
-    first.bindings.close()
-
-    second = new_service(world, store)
-    assert second.list() == [attrs.evolve(session, last_port=50051)]
-    assert Checkpoints(second).list(session.session_id) == [made.value]
-    with fails(Code.LOST_CONNECTION):
-        second.close_project(context)
-    context = second.attach(session.session_id, 50051).state.context
-    restored = Checkpoints(second).restore(context, made.value.checkpoint_id)
-    assert [item.name for item in restored.objects.values()] == ["A-1"]
-
-
 @pytest.mark.parametrize("stranger", [{"user": "bob"}, {"project": "south"}])
 def test_another_s_session_is_not_found(sessions, state, stranger):
     theirs = attrs.evolve(sessions, owner=attrs.evolve(ANN, **stranger))
@@ -83,16 +64,6 @@ def test_another_s_session_is_not_found(sessions, state, stranger):
             call(state.context.session_id)
     with fails(Code.NOT_FOUND):
         theirs.close_project(state.context)
-
-
-def test_on_a_team_server_only_its_launcher_can_attach_to_a_detached_application(world, store):
-    ann = new_service(world, store, attrs.evolve(ANN, confined=True))
-    bob = attrs.evolve(ann, owner=attrs.evolve(ann.owner, user="bob"))
-    context = ann.launch(ann.create("mine").session_id).state.context
-    ann.detach(context.session_id, context.connection_id)
-    with fails(Code.FORBIDDEN):
-        bob.attach(bob.create("his").session_id, 50051)
-    assert ann.attach(context.session_id, 50051).connection.state is State.READY
 
 
 def test_a_changed_checkpoint_is_not_restored(sessions, state, world):
@@ -409,12 +380,25 @@ def test_a_confined_owner_reaches_its_folder_and_archive_and_nothing_else(sessio
 def test_a_launch_bars_others_from_that_process_alone(world, store):
     ann = new_service(world, store, attrs.evolve(ANN, confined=True))
     elsewhere = attrs.evolve(ann, owner=attrs.evolve(ann.owner, project="south"))
-    ann.launch(ann.create("mine").session_id)
+    mine = ann.create("mine").session_id
+    for session_id in (mine, ann.create("another").session_id):
+        ann.launch(session_id)
     ann.bindings.close()
     with fails(Code.FORBIDDEN):
         elsewhere.attach(elsewhere.create("hers").session_id, 50051)
+    assert ann.attach(mine, 50051).connection.state is State.READY
     world.processes[0].running = False
     for port in [world.start().endpoint.port for _ in range(2)]:
         for service in (elsewhere, ann):
             assert service.attach(service.create("shared").session_id, port).connection.endpoint.port == port
             service.bindings.close()
+
+
+def test_each_session_has_its_own_connection_and_remembers_its_port(sessions, state):
+    other = sessions.create("other").session_id
+
+    def meanwhile(_):
+        return sessions.launch(other).connection
+
+    assert sessions.mutate_project(state.context, meanwhile).value == sessions.connection(other)
+    assert [sessions.get(one).last_port for one in (state.context.session_id, other)] == [50051, 50052]

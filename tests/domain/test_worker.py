@@ -182,6 +182,26 @@ def test_a_result_with_no_room_fails_the_job_and_frees_what_it_took(world, runni
     assert "no room" in job.error.message
 
 
+def test_a_result_that_was_discarded_for_want_of_room_is_not_taken_for_a_success(world, running):
+    worker, job_id = running
+    world.finish(job_id)
+    world.main.faults = [("before", StoreFull("full")), None, None, ("before", StoreFull("full"))]
+    worker.step(worker.executions[job_id])
+    world.kill(worker)
+    world.wait(LEASE_S)
+    world.worker().tick()
+    assert (world.stored(job_id).status, "no room" in world.stored(job_id).error.message) == (Status.FAILED, True)
+
+
+def test_a_full_disk_never_costs_a_result_that_is_already_published(world, running):
+    worker, job_id = running
+    world.finish(job_id)
+    world.main.faults = [lost_answer(), ("before", StoreFull("full"))]
+    for _ in range(2):
+        worker.step(worker.executions[job_id])
+    assert (world.jobs.result(ADA, job_id).result.get("value"), worker.executions) == (1, {})
+
+
 def test_a_failure_keeps_its_own_message_on_a_full_disk(world, running):
     worker, job_id = running
     world.processes[job_id].fail("Diverged.")
@@ -198,6 +218,7 @@ def test_a_job_that_cannot_be_started_fails(world):
     job = world.submit().job
     world.worker().tick()
     assert attrs.astuple(world.stored(job.id).error) == (Code.INPUT_CHANGED, "No.")
+    assert (world.stored(job.id).started_at, world.stored(job.id).effect) == (None, Effect.NOT_APPLIED)
 
 
 def test_a_job_does_not_outlive_its_users_role(world, running):
@@ -380,9 +401,11 @@ def test_a_leftover_is_cleaned_up_only_once_its_processes_are_gone(world, runnin
     world.wait(60)
     assert world.jobs.get(ADA, job_id).status is Status.INTERRUPTED
     process, successor = world.processes[job_id], world.worker(served=("south",))
-    process.wait = lambda _: None
+    waits = []
+    process.wait = waits.append
     successor.tick()
     assert (process.folder.cleaned, "will not stop" in successor.supervisor.blocked["north"]) == (False, True)
+    assert 0 < sum(waits) < LEASE_S
     del process.wait
     successor.tick()
     assert (process.folder.cleaned, world.workspaces.folders, successor.supervisor.blocked) == (True, {}, {})

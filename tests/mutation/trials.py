@@ -7,6 +7,7 @@ import __future__
 
 import ast
 import gc
+import importlib
 import os
 import pickle
 import resource
@@ -39,6 +40,8 @@ class Trials:
             raise session.Failed("The tests cannot be collected.")
         # A test that draws its own examples takes seconds, for each survivor.
         self.tests = [test for test in session.items if not hasattr(test.function, "hypothesis")]
+        for module in {mutant.module for mutant in self.mutants}:  # Also those that no test imports.
+            importlib.import_module(f"forebay.domain.{module.removesuffix('.py').replace('/', '.')}")
         live = (one for one in gc.get_objects() if isinstance(one, FunctionType))
         self.functions = {(one.__code__.co_filename, one.__code__.co_qualname): one for one in live}
         gc.freeze()
