@@ -90,6 +90,14 @@ def parse(kind: type[A], values: Mapping[str, Any]) -> A:
         raise Failure(Code.INVALID_ARGUMENT, f"Invalid arguments: {'; '.join(faults[:10])}.") from None
 
 
+def has_converter(kind: Any) -> bool:
+    """Whether a field at any depth has one. Arguments are parsed again in the job, so it would convert twice."""
+    fields = attrs.fields(attrs.resolve_types(kind)) if attrs.has(kind) else ()
+    return any(field.converter or has_converter(field.type) for field in fields) or any(
+        map(has_converter, get_args(kind))
+    )
+
+
 def prepare(kind: type) -> None:
     """Compile now what `parse` would on its first use of a class."""
     _converter.get_structure_hook(kind)
@@ -144,7 +152,7 @@ def _refuse(value: object, expected: str) -> ValueError:
 def _number(value: Any, kind: type) -> float:
     if type(value) not in (int, float) or not abs(value) < 1e308:
         raise _refuse(value, "a finite number")
-    if kind is int and value != math.floor(value):
+    if kind is int and (value != math.floor(value) or abs(value) > 2**53):  # No JSON reader is exact beyond.
         raise _refuse(value, "a whole number")
     return kind(value) + 0  # Adding zero turns -0.0 into 0.0.
 

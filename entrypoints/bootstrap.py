@@ -3,6 +3,7 @@
 import os
 import time
 import uuid
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from ..adapters.processes.workspace import FolderWorkspaces
 from ..adapters.slurm.commands import Resources, Slurm
 from ..adapters.slurm.processes import SlurmProcesses
 from ..adapters.sqlite.store import SqliteStore
-from ..domain.errors import Unavailable, WrongSchema
+from ..domain.errors import Code, Failure, Unavailable, WrongSchema
 from ..domain.jobs.job import Executor
 from ..domain.services.directory import Directory
 from ..domain.services.execution import Post
@@ -32,7 +33,11 @@ class App:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        settings.home.mkdir(0o700, parents=True, exist_ok=True)
+        with suppress(OSError):
+            settings.home.mkdir(0o700, parents=True, exist_ok=True)
+        if not (os.access(settings.home, os.W_OK | os.X_OK) and settings.home.is_dir()):
+            message = f"{settings.home} is no folder that Forebay can write to. Set FOREBAY_HOME to one."
+            raise Failure(Code.INVALID_ARGUMENT, message)
         self.stores = RoutedStores(settings)
         self.directory = Directory(self.stores)
         self.writes = Writes(self.directory)
@@ -90,7 +95,9 @@ class App:
         )
         return Supervisor(
             post,
-            FolderWorkspaces(self.folder("jobs"), catalogue.recipes(settings), self._temporary_databases()),
+            FolderWorkspaces(
+                self.folder("jobs"), catalogue.recipes(settings), self._temporary_databases(), settings.declaration
+            ),
             {Executor.LOCAL: self.local_processes, Executor.SLURM: self.slurm_processes},
             settings.executor,
             settings.slurm_concurrency if settings.executor is Executor.SLURM else settings.concurrency,

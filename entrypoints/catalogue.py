@@ -13,7 +13,7 @@ from ..adapters.processes.program import Program
 from ..adapters.water import catalogue as water
 from ..adapters.water.diagnosis import catalogue as diagnosis
 from ..adapters.water.saved import catalogue as saved
-from ..domain.arguments import parse, plain, schema
+from ..domain.arguments import has_converter, parse, plain, schema
 from ..domain.errors import Code, Failure
 from ..ports.calculation import Calculation
 from .settings import Declared, Settings
@@ -80,6 +80,8 @@ def _own(name: str, declared: Declared, recipe: str | Program) -> Calculation:
             schema(kind)
         except Exception as error:
             raise _refused(name, f"{type(error).__name__}: {error}") from error
+        if has_converter(kind):
+            raise _refused(name, "its arguments cannot have converters. Convert in the function, or in a property")
         description = inspect.getdoc(function) or f"Run {name}."
     return Calculation(
         name=name,

@@ -133,7 +133,8 @@ class Host:
 
     def _note(self, call: ToolCall, reply: Mapping[str, Any]) -> None:
         data = reply["data"]
-        if reply["semantics"] == "task" and data["status"] in OPEN:
+        # A receipt always leads to a waking, also where a repeated call finds that its job has ended.
+        if reply["semantics"] == "task" and (data["status"] in OPEN or "repeated" in data):
             self.open_jobs += [] if data["job_id"] in self.open_jobs else [data["job_id"]]
         elif (ended := data["job_id"] if reply["semantics"] == "task" else _read_job(call)) in self.open_jobs:
             self.open_jobs.remove(ended)  # The model has seen it end, and needs no waking.

@@ -3,6 +3,7 @@
 import cattrs
 import orjson
 
+from ..domain.errors import Code, Failure
 from ..domain.jobs.result import Image
 from ..domain.pictures import Chart, Map
 
@@ -13,7 +14,10 @@ def drawn(image: Image) -> Image:
     from ..adapters.pictures.drawing import draw  # Importing matplotlib takes as long as starting the server.
 
     described = orjson.loads(image.data)
-    return Image(
-        image.mime_type,
-        draw(cattrs.structure(described["picture"], Map if described["kind"] == "Map" else Chart)),
-    )
+    try:
+        picture = cattrs.structure(described["picture"], Map if described["kind"] == "Map" else Chart)
+        return Image(image.mime_type, draw(picture))
+    except Exception as error:  # A calculation can describe anything.
+        raise Failure(
+            Code.CALCULATION_FAILED, f"The picture that the job describes cannot be drawn: {error}"
+        ) from error

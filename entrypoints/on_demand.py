@@ -83,11 +83,9 @@ class OnDemand:
 
 
 def _name(current: Settings) -> str:
-    installed = (
-        sys.prefix,
-        Path(__file__).stat().st_mtime_ns,
-        current.environment_of_jobs().get("PYTHONPATH"),
-    )
+    imports_own = any(declared.function for declared in current.calculations.values())
+    search_path = current.environment_of_jobs().get("PYTHONPATH") if imports_own else None
+    installed = (sys.prefix, Path(__file__).stat().st_mtime_ns, search_path)
     passed = [os.environ.get(variable) for variable in current.job_environment]
     timing = (current.lease_seconds, current.heartbeat_seconds, current.poll_seconds, current.drain_seconds)
     return digest([current.setup(), installed, passed, timing, current.database_url, current.worker_projects])[:16]

@@ -9,6 +9,7 @@ from importlib import resources
 from typing import Any
 from xml.etree.ElementTree import Element, tostring
 
+from ..domain.errors import Failure, Unavailable
 from ..domain.investigations.evidence import Evidence, KeptPicture
 from ..domain.investigations.investigation import Investigation
 from ..domain.jobs.result import Image
@@ -71,11 +72,7 @@ def _evidence(one: Evidence, draw: Draw) -> Iterator[Element]:
     for warning in one.warnings if isinstance(one.warnings, list) else [one.warnings]:
         yield _tag("p", f"Warning: {warning}", _class="warning")
     yield _shown(one.summary)
-    for kept in one.pictures:
-        image = draw(kept)
-        yield _tag(
-            "img", src=f"data:{image.mime_type};base64,{base64.b64encode(image.data).decode()}", alt=kept.file.path
-        )
+    yield from (_picture(kept, draw) for kept in one.pictures)
     for name, value in one.extracts.items():
         part = f" (the first {len(value)} of {one.lengths[name]})" if name in one.lengths else ""
         yield _tag("details", _tag("summary", name + part), _shown(value))
@@ -88,6 +85,16 @@ def _evidence(one: Evidence, draw: Draw) -> Iterator[Element]:
         "SHA-256 of the inputs": {file.path: file.sha256 for file in one.request.inputs},
     }
     yield _tag("details", _tag("summary", "How it was calculated"), _shown(provenance))
+
+
+def _picture(kept: KeptPicture, draw: Draw) -> Element:
+    try:
+        image = draw(kept)
+    except Unavailable:
+        raise
+    except Failure as failure:
+        return _tag("p", f"{kept.file.path}: {failure.message}", _class="warning")
+    return _tag("img", src=f"data:{image.mime_type};base64,{base64.b64encode(image.data).decode()}", alt=kept.file.path)
 
 
 def _shown(value: Any) -> Element:

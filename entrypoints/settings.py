@@ -100,6 +100,11 @@ class Settings:
         execution_s = own or calculation.limit_s or self.max_calculation_timeout_seconds
         return Limits(self.queue_timeout_seconds, execution_s, self.result_retention_seconds)
 
+    def declaration(self, tool: str) -> str | None:
+        """A digest of what a team's own calculation runs."""
+        own = self.calculations.get(tool, Declared())
+        return digest([own.command, own.arguments, own.function])[:16] if own.command or own.function else None
+
     def slurm_resources(self, tool: str | None = None) -> dict[str, Any]:
         """What a calculation asks of Slurm: its own settings, over the general ones."""
         own = self.calculations.get(tool or "", Declared())

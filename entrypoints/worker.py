@@ -106,7 +106,14 @@ class Worker:
         self._complaints = complaints
 
     def _maintain(self, project: Project) -> None:
-        if self._supervisor.maintain(project, lambda execution: _spawn(self._see_through, execution)):
+        try:
+            maintained = self._supervisor.maintain(project, lambda execution: _spawn(self._see_through, execution))
+        except Exception as error:  # Callers must hear of it, or their jobs would wait with no word.
+            if project.name not in self._supervisor.blocked:
+                _log.exception("upkeep failed", extra={"fields": {"project": project.name}})
+            self._supervisor.blocked[project.name] = f"Its upkeep meets a {type(error).__name__}: see the worker's log."
+            return
+        if maintained:
             self._listeners.follow(self._app.stores.of(project))
             self._work.set()
 
@@ -175,6 +182,8 @@ class Worker:
         with suppress(Unavailable):
             if self._supervision.hold():
                 self._report(draining=True)
+        while not self.signalled and self._supervisor.executions:  # Nobody has asked for that job to be cut short.
+            self.signalled = self._pause(self._settings.poll_seconds)
         self._await_executions(self._settings.drain_seconds)
         for execution in list(self._supervisor.executions.values()):
             if execution.job.executor is Executor.LOCAL:

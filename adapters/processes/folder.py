@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import attrs
+from cattrs import BaseValidationError
 from cattrs.preconf.json import make_converter
 
 from ...domain.jobs.attempt import Outcome
@@ -83,7 +84,7 @@ def replace(file: Path, value: object) -> None:
 def read(file: Path, kind: type[T]) -> T | None:
     try:
         return codec.loads(read_bytes(file), kind)
-    except (OSError, ValueError):
+    except (OSError, ValueError, BaseValidationError):
         return None
 
 

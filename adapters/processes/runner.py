@@ -60,8 +60,10 @@ def run(place: Path) -> None:
 
 
 def _problem(error: BaseException, place: Path) -> Problem:
-    if isinstance(error, Failure):
-        code, message = error.code, error.message
+    if isinstance(error, Failure) and error.code in list(Code):
+        code, message = Code(error.code), str(error.message)
+    elif isinstance(error, Failure):
+        code, message = Code.CALCULATION_FAILED, f"{error.code}: {error.message}"
     else:
         traceback.print_exception(error)
         code = Code.CALCULATION_FAILED
@@ -171,6 +173,7 @@ class _Context:
             name = f"_{name}"
         target = self._output(blobs.FILES + name)
         (os.link if real.is_relative_to(scratch) else shutil.copyfile)(real, target)
+        target.chmod(0o600)  # A solver may have left it unreadable.
         self._entries[name] = {"bytes": target.stat().st_size}
 
     def _output(self, blob: str) -> Path:

@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import attrs
 
 from ...domain.errors import Code, Failure, Unavailable
 from ...domain.jobs.attempt import Attempt, Outcome
-from ...domain.jobs.blobs import PIECE_BYTES
+from ...domain.jobs.blobs import PIECE_BYTES, ROOT
 from ...domain.jobs.job import Input, Progress, Request
 from ...ports.processes import Databases, Workspace
 from . import folder, ledger
@@ -23,6 +23,7 @@ class FolderWorkspaces:
     root: Path
     recipes: Mapping[str, str | Program]  # By tool.
     databases: Databases | None = None
+    declaration: Callable[[str], str | None] = lambda tool: None  # As `Request.declaration`, for this worker.
 
     def of(self, attempt: Attempt) -> "FolderWorkspace":
         return FolderWorkspace(attempt, self.root / f"{attempt.project}.{attempt.job_id}.{attempt.generation}", self)
@@ -44,10 +45,11 @@ class FolderWorkspace:
 
     def prepare(self, request: Request, inputs: Iterable[tuple[Input, Iterable[bytes]]]) -> None:
         recipe = self._site.recipes.get(request.tool)
-        if recipe is None:
+        if recipe is None or request.declaration not in (None, self._site.declaration(request.tool)):
             raise Failure(
                 Code.CALCULATION_FAILED,
-                f"The worker has no calculation {request.tool}. Give it the server's settings, then submit again.",
+                f"The worker's settings lack {request.tool}, or declare it differently than those it was submitted "
+                "under, so the job never ran. Give server and worker the same settings, then submit again.",
             )
         try:
             self.path.mkdir(0o700, exist_ok=True)
@@ -99,10 +101,14 @@ class FolderWorkspace:
         top = self.path / folder.OUTPUT
         for file in (f"{parent}/{name}" for parent, _, names in os.walk(top) for name in names):
             name, offset = file.removeprefix(f"{top}/"), 0
-            with Path(file).open("rb", buffering=0) as stream:
-                while data := stream.read(PIECE_BYTES):
-                    yield name, offset, data
-                    offset += len(data)
+            try:
+                with Path(file).open("rb", buffering=0) as stream:
+                    while data := stream.read(PIECE_BYTES):
+                        yield name, offset, data
+                        offset += len(data)
+            except OSError as error:
+                message = f"The job ran, but its output {name} cannot be read ({error.strerror})."
+                raise Failure(Code.CALCULATION_FAILED, message) from error
 
     def read_output(self, blob: str, offset: int, length: int) -> bytes:
         return folder.read_bytes(self.path / folder.OUTPUT / blob, offset, length)
@@ -112,7 +118,8 @@ class FolderWorkspace:
             entries = ledger.entries(self.path)
         except (OSError, ValueError, TypeError):
             return f"the ledger in {self.path} cannot be read. Remove what it lists, then the ledger itself."
-        own = [folder.SCRATCH, folder.INPUTS, *([] if keep_output else [folder.OUTPUT])]
+        output = [f"{folder.OUTPUT}/{ROOT}", folder.OUTPUT]  # The root first, so that no part passes for the whole.
+        own = [folder.SCRATCH, folder.INPUTS, *([] if keep_output else output)]
         faults = [self._release(kind, name) for kind, name in entries]
         if entries and not any(faults):  # Somebody else may use those paths from now on.
             own.append(folder.LEDGER)

@@ -46,5 +46,5 @@ class Outcome:
     end: End
     problem: Problem | None = None
 
-    def event(self, generation: int, cleanup_fault: str | None, receipt: WriteReceipt | None = None) -> Ending:
-        return _ENDINGS[self.end](generation, self.problem, cleanup_fault, receipt)
+    def event(self, generation: int, cleanup_fault: str | None, receipt: WriteReceipt | None, started: bool) -> Ending:
+        return _ENDINGS[self.end](generation, self.problem, cleanup_fault, receipt, started)

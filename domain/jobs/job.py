@@ -79,6 +79,7 @@ class Request:
     arguments: Mapping[str, Any]
     inputs: tuple[Input, ...] = ()
     investigation_id: str | None = None
+    declaration: str | None = None  # A digest of how a team's own calculation was declared. A retry may differ in it.
     write_digest: str | None = None  # The approved preview, where the job is to write project data.
 
     @property
@@ -148,7 +149,7 @@ class Job:
         """Whether the job has done its work. A write commits with the job's success, so there it is always known."""
         if self.status is Status.SUCCEEDED:
             return Effect.APPLIED
-        harmless = self.generation == 0 or self.request.write_digest is not None
+        harmless = self.started_at is None or self.request.write_digest is not None
         return Effect.NOT_APPLIED if harmless and not self.open else Effect.UNKNOWN
 
     @property

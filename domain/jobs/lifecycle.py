@@ -58,6 +58,7 @@ class Ending:
     problem: Problem | None = None
     cleanup_fault: str | None = None
     receipt: WriteReceipt | None = None
+    started: bool = True  # False if it is certain that no process was started.
 
 
 class Completed(Ending):
@@ -148,6 +149,7 @@ def _noted(job: Job, event: Event, now: datetime) -> Job:
         case Ending():
             if job.started_at is None and isinstance(event, WorkerLost) and event.problem is None:
                 job = attrs.evolve(job, started_at=job.updated_at)  # Unseen, it may have run at any time since.
+            job = job if event.started else attrs.evolve(job, started_at=None)
             return attrs.evolve(
                 job, problem=_problem(job, event), cleanup_fault=event.cleanup_fault, receipt=event.receipt
             )

@@ -121,7 +121,7 @@ class Result:
         """The top level, the files, and within each large map the paths of its first entry, as a pattern."""
         top = list(self.entries(_PATHS_MAX))
         yield from (escape(key) for key, _ in top)
-        yield from ("/files/" + name for name, _ in window(self._files, 0, _PATHS_MAX))
+        yield from ("/files/" + name.replace("~", "~0") for name, _ in window(self._files, 0, _PATHS_MAX))
         for key, value in top:
             if key != "summary" and is_map(value) and len(value):
                 first, inner = item(value, 0)

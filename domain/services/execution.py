@@ -194,27 +194,29 @@ class Execution:
     def _conclude(self) -> None:
         assert self._outcome
         try:
-            draft = self._draft() if self._outcome.end is End.COMPLETED and self.job.request.write_digest else None
-            self._finish(self._outcome, self._stage() if self._outcome.end is End.COMPLETED else [], draft)
+            self._finish(self._outcome)
         except StoreFull:
+            with self._store.transaction() as tx:
+                job = tx.job(self.job.id)
+            if job is None or not job.open or job.generation != self._generation:
+                return  # What is stored under its name is no longer this worker's to discard.
             self._outcome = Outcome(End.FAILED, _NO_ROOM) if self._outcome.end is End.COMPLETED else self._outcome
             self._workspace.clean(keep_output=False)
             changes.discard(self._store, blobs.result_of(self.job.id))
-            self._finish(self._outcome, [], None, with_log=False)
+            self._finish(self._outcome, with_log=False)
+        except Unavailable:
+            raise
+        except Failure as failure:  # The job ran, but its result cannot be read or its write may not be made.
+            self._outcome = _failed(failure)
+            self._finish(self._outcome)
         if self._staged and not self.job.open and self.job.status is not Status.SUCCEEDED:
             changes.discard(self._store, blobs.result_of(self.job.id))
 
-    def _draft(self) -> Draft | None:
+    def _draft(self) -> Draft:
         """What the job would write, with its files stored, if its user may still write."""
-        try:
-            self._permit()
-            result = Result(self._workspace.read_output)
-            draft = draft_of(result)
-        except Unavailable:
-            raise
-        except Failure as failure:
-            self._outcome = _failed(failure)
-            return None
+        self._permit()
+        result = Result(self._workspace.read_output)
+        draft = draft_of(result)
         for file in draft.files:
             self._keep_lease()
             changes.store_file(self._store, self.job.project, file, result.file(file.path))
@@ -238,25 +240,26 @@ class Execution:
         for piece in pieces:
             tx.put_piece(blobs.result_of(self.job.id), *piece)
 
-    def _finish(self, outcome: Outcome, pieces: list[Piece], draft: Draft | None, with_log: bool = True) -> None:
+    def _finish(self, outcome: Outcome, with_log: bool = True) -> None:
+        completed = outcome.end is End.COMPLETED
+        if completed and not self._workspace.read_output(blobs.ROOT, 0, 1):
+            raise Failure(_NO_ROOM.code, _NO_ROOM.message)  # The worker before this one had to discard it.
+        draft = self._draft() if completed and self.job.request.write_digest else None
+        pieces = self._stage() if completed else []
         if self._fenced:
             return  # The folder is for whoever holds the job now, or for the next look at leftovers.
         log = self._workspace.log(self.job.log_bytes) if with_log else b""
         heartbeat = self._heartbeat(len(log))
-        fault = self._workspace.clean(keep_output=outcome.end is End.COMPLETED)
+        fault = self._workspace.clean(keep_output=completed)
         try:
             with self._store.transaction() as tx:
                 if draft:
                     tx.lock_project(self.job.project)
-                job, now, receipt = self._logged(tx, log), tx.now(), None
+                job, now = self._logged(tx, log), tx.now()
                 job = advance(job, heartbeat, now)
-                try:
-                    receipt = writes.write(tx, job, draft, now) if draft and job.status is Status.RUNNING else None
-                except Unavailable:
-                    raise
-                except Failure as failure:
-                    outcome = _failed(failure)
-                job = changes.apply(tx, job, outcome.event(self._generation, fault, receipt), now)
+                receipt = writes.write(tx, job, draft, now) if draft and job.status is Status.RUNNING else None
+                ending = outcome.event(self._generation, fault, receipt, started=self._process is not None)
+                job = changes.apply(tx, job, ending, now)
                 if job.status is Status.SUCCEEDED:
                     self._put(tx, pieces)
         except Refused:

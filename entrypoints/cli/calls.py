@@ -102,7 +102,7 @@ async def result(line: Line, job_id: str, path: str, as_json: bool, as_csv: bool
         _succeeded(reply["data"])
     if pictures:
         _print_bytes(pictures[0])
-    elif path.startswith("/files/"):
+    elif path.startswith("/files/") and isinstance(reply["data"], dict) and {"text", "base64"} & reply["data"].keys():
         async for page in results.pages(line, "get_calculation_result", {"job_id": job_id, "data_path": path}):
             part = page["data"]
             _print_bytes(part["text"].encode()) if "text" in part else _print_bytes(base64.b64decode(part["base64"]))
@@ -121,6 +121,8 @@ def _assignment(text: str, properties: dict[str, Any]) -> tuple[str, Any]:
 
 def _typed(text: str, described: dict[str, Any]) -> Any:
     kind = described.get("type")
+    if kind == "array" and text.lstrip().startswith("{"):
+        text = f"[{text}]"
     if kind == "array" and not text.lstrip().startswith("["):
         return [_typed(part.strip(), described["items"]) for part in text.split(",")]
     try:

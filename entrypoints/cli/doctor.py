@@ -19,6 +19,8 @@ from ...domain.errors import Code, Failure
 from ...domain.jobs.job import Executor
 from .. import catalogue, settings
 from ..bootstrap import App
+from ..mcp.front import Front
+from ..mcp.toolbox import open_desk
 
 
 @click.command()
@@ -32,7 +34,7 @@ def doctor() -> None:
     checks: dict[str, Callable[[App], str]] = {
         "store": _store,
         "worker": _worker,
-        "calculations": _calculations,
+        "tools": _tools,
         "EPANET": _epanet,
         "OPM Flow": _flow,
         "ResInsight": _resinsight,
@@ -71,8 +73,8 @@ def _worker(app: App) -> str:
     return f"process {report.pid} on {report.host}{other}"
 
 
-def _calculations(app: App) -> str:
-    found = catalogue.calculations(app.settings)
+def _tools(app: App) -> str:
+    found = open_desk(Front(app, Path.cwd()), long_lived=True).tools.values()
     for name, recipe in catalogue.recipes(app.settings).items():
         if isinstance(recipe, Program) and not shutil.which(recipe.command[0]):
             raise Failure(Code.NOT_FOUND, f"{name} runs {recipe.command[0]}, which is not on PATH.")

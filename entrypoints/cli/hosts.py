@@ -39,13 +39,9 @@ def setup(host: str, folder: Path, url: str | None) -> None:
     entry = _remote(host, url) if url else _local(host, folder)
     click.echo(f"Put this into {_FILES[host]}:", err=True)
     if host == "codex":
-        click.echo(
-            "\n".join(["[mcp_servers.forebay]", *(f"{key} = {_toml(value)}" for key, value in entry.items())])
-        )
+        click.echo("\n".join(["[mcp_servers.forebay]", *(f"{key} = {_toml(value)}" for key, value in entry.items())]))
     elif host == "vscode":
-        asked = [
-            {"type": "promptString", "id": "forebay-token", "description": "Forebay token", "password": True}
-        ]
+        asked = [{"type": "promptString", "id": "forebay-token", "description": "Forebay token", "password": True}]
         click.echo(
             json.dumps(
                 {"servers": {"forebay": {"type": "stdio"} | entry}} | ({"inputs": asked} if url else {}),
@@ -57,9 +53,12 @@ def setup(host: str, folder: Path, url: str | None) -> None:
 
 
 def _local(host: str, folder: Path) -> dict[str, Any]:
+    current = settings.load()
     # Hosts pass on few variables. Secrets stay out, since these files are often committed.
-    environment = {"FOREBAY_HOME": str(settings.load().home), "FOREBAY_CONFIG": str(settings.config_file())}
+    environment = {"FOREBAY_HOME": str(current.home), "FOREBAY_CONFIG": str(settings.config_file())}
     environment["FOREBAY_TOOLSETS"] = os.environ.get("FOREBAY_TOOLSETS", "")
+    if any(declared.function for declared in current.calculations.values()):
+        environment["PYTHONPATH"] = current.environment_of_jobs().get("PYTHONPATH", "")
     environment = {name: value for name, value in environment.items() if os.environ.get(name)}
     script = Path(sys.executable).with_name("forebay")
     command = [str(script)] if script.exists() else [sys.executable, "-m", "forebay.entrypoints"]

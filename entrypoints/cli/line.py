@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import anyio
+import attrs
 import click
 
 from ...domain.access import LOCAL
@@ -17,6 +18,7 @@ from .. import images, settings
 from ..bootstrap import App
 from ..mcp.desk import Desk, body
 from ..mcp.front import Front
+from ..mcp.job_tools import job_tools
 from ..mcp.tool import Origin
 from ..mcp.toolbox import open_desk
 
@@ -73,7 +75,7 @@ def token() -> str:
 
 
 @asynccontextmanager
-async def _open(url: str | None) -> AsyncGenerator[Line]:
+async def _open(url: str | None, calculates: bool) -> AsyncGenerator[Line]:
     if url:
         from ..remote import connect
 
@@ -82,7 +84,9 @@ async def _open(url: str | None) -> AsyncGenerator[Line]:
         return
     front = Front(App.open(settings.load()), Path.cwd())
     try:
-        yield _Local(open_desk(front, long_lived=False))
+        # Jobs can be read and cancelled even while a declared calculation is broken.
+        jobs_only = attrs.evolve(front.app.settings, toolsets=None)
+        yield _Local(open_desk(front, long_lived=False) if calculates else Desk(job_tools(front), jobs_only))
     finally:
         front.close()
 
@@ -94,7 +98,7 @@ def on_line(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
     @wraps(command)
     def run(url: str | None, **options: Any) -> None:
         async def connected() -> None:
-            async with _open(url) as line:
+            async with _open(url, calculates="tool" in options) as line:
                 await command(line, **options)
 
         anyio.run(connected)

@@ -79,9 +79,8 @@ def investigate() -> Script:
 
 
 def _calculate(tool: str, arguments: dict[str, Any]) -> Script:
-    job = yield tool, arguments
-    if job["finished_at"] is None:
-        job = yield None
+    yield tool, arguments
+    job = yield None
     if job["error_code"]:
         raise Failure(Code(job["error_code"]), job["error_message"])
     return (yield "get_calculation_result", {"job_id": job["job_id"]})

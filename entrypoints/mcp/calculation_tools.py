@@ -79,12 +79,13 @@ class CalculationTool:
         )
 
     def _submit(self, arguments: Any, call: Call, write_digest: str | None = None) -> Reply:
-        front, run_id = self.front, call.options.run_id
+        front, settings, run_id = self.front, self.front.settings(), call.options.run_id
         operation = operation_id(call.options.request_id, call)
         with self._snapshot(call, Role.EDITOR if write_digest else Role.ANALYST) as snapshot:
             request = attrs.evolve(
                 snapshot.request(self.calculation, arguments),
                 investigation_id=None if run_id is None else investigation_of(run_id),
+                declaration=settings.declaration(self.calculation.name),
                 write_digest=write_digest,
             )
             try:
@@ -93,7 +94,7 @@ class CalculationTool:
                 if receipt := front.app.jobs.repeat_of(call.caller, operation, request):
                     return self._receipt(receipt)
                 raise
-            limits = front.settings().limits(self.calculation)
+            limits = settings.limits(self.calculation)
             front.want_worker()
             submission = Submission(request=request, limits=limits, operation_id=operation, run_id=run_id)
             return self._receipt(front.app.jobs.submit(call.caller, submission, snapshot.content))

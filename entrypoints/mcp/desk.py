@@ -50,6 +50,10 @@ class Desk:
         tool = self.tools.get(name)
         if tool is None:
             raise Failure(Code.NOT_FOUND, f"There is no tool {name!r:.80}. The tools are: {', '.join(self.tools)}.")
+        known = [name for kind in (tool.arguments, tool.options, self._timeout) for name in attrs.fields_dict(kind)]
+        if unknown := values.keys() - set(known):
+            message = f"{tool.name} has no argument {', '.join(sorted(unknown)):.200}. It takes {', '.join(known)}."
+            raise Failure(Code.INVALID_ARGUMENT, message)
         rest = dict(values)
         timeout, options = (
             parse(kind, {key: rest.pop(key) for key in attrs.fields_dict(kind) if key in rest})

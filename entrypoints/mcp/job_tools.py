@@ -9,8 +9,6 @@ from .desk import ALWAYS_OFFERED
 from .front import Front, view
 from .tool import Call, Reply, Tool, in_thread
 
-_OFFSET_MAX = 2**53
-
 
 @attrs.frozen(kw_only=True, slots=False)
 class JobName:
@@ -31,9 +29,8 @@ class Part:
         f"Items per page (default {paging.ITEMS_DEFAULT}); fewer come if they do not fit.",
         default=None,
         minimum=1,
-        maximum=_OFFSET_MAX,
     )
-    offset: int = argument("Where the page starts, from 0.", default=0, minimum=0, maximum=_OFFSET_MAX)
+    offset: int = argument("Where the page starts, from 0.", default=0, minimum=0)
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -43,9 +40,7 @@ class ResultPart(Part, JobName):
 
 @attrs.frozen(kw_only=True)
 class LogPart(JobName):
-    offset: int = argument(
-        "In bytes. To follow a job, pass the last page's total.", default=0, minimum=0, maximum=_OFFSET_MAX
-    )
+    offset: int = argument("In bytes. To follow a job, pass the last page's total.", default=0, minimum=0)
 
 
 @attrs.frozen(kw_only=True)
@@ -56,9 +51,8 @@ class Listing:
         "Jobs per page (default 20); fewer come if they do not fit.",
         default=20,
         minimum=1,
-        maximum=_OFFSET_MAX,
     )
-    offset: int = argument("Where the page starts, from 0.", default=0, minimum=0, maximum=_OFFSET_MAX)
+    offset: int = argument("Where the page starts, from 0.", default=0, minimum=0)
 
 
 def job_tools(front: Front) -> list[Tool]:

@@ -16,7 +16,9 @@ from support.site import TOWN, McpCaller
 
 
 def test_run_prints_the_summary_and_jobs_finds_the_same_job(site):
-    done = site.cli("run", "run_simulation", f"network={TOWN}", "duration=7200", 'changes=[{"demand_factor": 1.5}]')
+    done = site.cli(
+        "run", "run_simulation", f"network={TOWN}", "duration=7200", 'changes={"node": "J9", "demand_factor": 2}'
+    )
     assert "min_pressure_m: " in done.stdout
     assert "100%" in done.stderr
     (job,) = json.loads(site.cli("jobs", "list", "--json").stdout)
@@ -36,6 +38,8 @@ def test_run_prints_the_summary_and_jobs_finds_the_same_job(site):
         (["run", "script", "code=1/0"], "CALCULATION_FAILED: ZeroDivisionError"),
         (["run", "echo", "scale=much"], "INVALID_ARGUMENT"),
         (["run", "run_simulaton"], "There is no tool"),
+        (["run", "echo", "requestid=a"], "It takes value, scale, run_id, request_id, timeout_seconds"),
+        (["run", "list_saved", "offset=1e20"], "expected a whole number"),
         (["jobs", "result", "unknown"], "NOT_FOUND"),
     ],
 )
@@ -49,7 +53,6 @@ def test_what_setup_prints_starts_a_server(site, host):
     printed = site.cli("setup", host).stdout
     entry = tomllib.loads(printed)["mcp_servers"] if host == "codex" else json.loads(printed)["mcpServers"]
     server = StdioServerParameters(**entry["forebay"])
-    server.env["PYTHONPATH"] = site.environment["PYTHONPATH"]
     client = McpCaller(site.portal, Client(server))
     try:
         assert "run_simulation" in client.tools()
@@ -70,6 +73,11 @@ def test_setup_for_a_team_server_names_the_token_without_holding_it(site):
 
 def test_doctor_passes_a_sound_installation(site):
     assert "solved the example town" in site.cli("doctor").stdout
+
+
+def test_a_home_that_cannot_be_used_is_named(site):
+    site.set(home=site.config)
+    assert f"{site.config} is no folder" in site.cli("doctor", check=False).stderr
 
 
 def test_the_demo_takes_another_network(site):

@@ -123,6 +123,13 @@ def test_the_model_is_woken_as_each_job_ends_and_the_lease_is_kept(site, agent):
     assert (agent.idle().job["job_id"], agent.idle()) == (ids[0], None)
 
 
+def test_a_repeated_call_whose_job_has_ended_still_wakes_the_model(site, agent):
+    site.worker()
+    job_id = agent.desk.run("echo", request_id="once")
+    assert agent.call("echo", request_id="once")["data"]["status"] == "succeeded"
+    assert (agent.idle().job["job_id"], agent.idle()) == (job_id, None)
+
+
 def test_a_status_read_is_retried_three_times_and_nothing_is_resubmitted_or_cancelled(site, agent):
     job_id = agent.call("echo")["data"]["job_id"]
     fates = iter([429, 503, "cut", "drop"])

@@ -77,6 +77,42 @@ def test_text_cannot_become_an_option(site, solver):
     assert desk.data("after", word="-n")["status"] == "queued"
 
 
+def test_a_job_never_runs_under_another_declaration_than_its_own(site):
+    site.declare('[calculations.say]\ncommand = ["echo", "solver-A"]\n')
+    desk = site.desk()
+    job_id = desk.submit("say")
+    site.config.write_text(site.config.read_text().replace("solver-A", "solver-B"))
+    site.worker()
+    job = desk.ended(job_id)
+    assert (job["status"], job["effect"], job["started_at"]) == ("failed", "not_applied", None)
+    assert "declare it differently" in job["error_message"]
+
+
+def test_jobs_can_be_cancelled_while_a_declaration_is_broken(site):
+    site.set(autostart_worker=False)
+    job_id = site.desk().submit("echo")
+    site.declare('[calculations.a]\nfunction = "no_such_module:f"')
+    assert "cancelled" in site.cli("jobs", "cancel", job_id).stdout
+    assert "no_such_module" in site.cli("doctor", check=False).stdout
+
+
+def test_odd_files_and_pictures_are_kept_or_explained(site):
+    site.worker()
+    desk = site.desk()
+    run = desk.data("start_investigation", question="Why?")
+    code = (
+        "from forebay.domain.pictures import *; Path('RUN~1.OUT').write_text('x'); os.chmod('RUN~1.OUT', 0o200);"
+        "context.keep(Path('RUN~1.OUT')); context.picture('a.png', Chart('', '', [Panel('', [Curve('', [1, 2], [1])])]))"
+    )
+    job_id = desk.run("script", code=code, run_id=run["run_id"])
+    picture, file = desk.read(job_id)["paths"]
+    assert desk.read(job_id, file)["text"] == "x"
+    assert "cannot be drawn" in site.cli("jobs", "result", job_id, picture, check=False).stderr
+    desk.data("finish_investigation", run_id=run["run_id"], outcome="insufficient_data", summary="Sorry.")
+    report = desk.data("export_investigation_report", investigation_id=run["investigation_id"])["path"]
+    assert "cannot be drawn" in Path(report).read_text()
+
+
 def test_a_program_that_is_missing_fails_its_job(site):
     site.declare('[calculations.absent]\ncommand = ["no-such-solver"]\n')
     site.worker()
@@ -95,6 +131,7 @@ def test_a_program_that_is_missing_fails_its_job(site):
         ('[calculations.a]\ncommand = "ls -l"', "expected a list"),
         ('[calculations.a]\nfunction = "no_such_module:f"', "ModuleNotFoundError"),
         ('[calculations.a]\nfunction = "os.path:join"', "attrs class"),
+        ('[calculations.a]\nfunction = "support.samples:converting"', "cannot have converters"),
         ("[calculations.run_simulaton]\nmax_calculation_timeout_seconds = 5", "either a command or a function"),
         ('[calculations.run_simulation]\ncommand = ["ls"]', "built-in"),
         ('[calculations.list_calculation_jobs]\ncommand = ["ls"]', "Forebay's own"),

@@ -86,6 +86,19 @@ def test_a_scenario_is_saved_after_approval_at_a_terminal_and_then_stands_for_a_
     assert summary["mean_pressure_change_m"] < 0 < summary["largest_pressure_drop_m"]
 
 
+def test_the_second_files_report_step_does_not_change_a_comparison(site):
+    busy = TOWN.read_text().replace("[END]", "[OPTIONS]\nDemand Multiplier 1.4\n[TIMES]\n")
+    (site.folder / "usual.inp").write_text(busy)
+    (site.folder / "daily.inp").write_text(busy + "Report Timestep 24:00\n")
+    site.worker()
+    desk = site.desk()
+    usual, daily = (
+        desk.read(desk.run("compare_scenarios", network="town.inp", other=other), "/summary/largest_pressure_drop_m")
+        for other in ("usual.inp", "daily.inp")
+    )
+    assert usual == daily > 10
+
+
 def test_a_network_does_not_differ_from_itself_with_a_pipe_drawn_the_other_way(site):
     (site.folder / "turned.inp").write_text(TOWN.read_text().replace("P140   J109      J127", "P140 J127 J109"))
     site.worker()

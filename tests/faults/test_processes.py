@@ -10,6 +10,8 @@ import psutil
 import pytest
 
 from forebay.domain.access import LOCAL
+from forebay.domain.jobs.job import Request
+from support.values import a_job
 from support.waiting import alive, until
 
 STUBBORN = {"daemon": "ignore", "ignore_sigterm": True}
@@ -117,6 +119,7 @@ def test_descendants_that_a_finished_job_leaves_are_stopped(site):
         ("os._exit(0)", "exited with status 0 before it gave a result"),
         ("raise SystemExit(3)", "SystemExit: 3"),
         ("1 / 0", "ZeroDivisionError"),
+        ("from forebay.domain.errors import Failure; raise Failure('DIVERGED', 'Oh.')", "DIVERGED: Oh."),
         ("result = [1]", "must return a dict"),
     ],
 )
@@ -334,6 +337,19 @@ def test_a_preloaded_module_that_prints_or_starts_a_thread_does_no_harm(site):
     assert marks.processes()[0].parent().num_threads() == 1
     marks.release()
     assert client.ended(job_id)["status"] == "succeeded"
+
+
+def test_an_idle_worker_that_claims_a_job_as_it_leaves_sees_it_through(site):
+    site.set(worker_idle_seconds=3, drain_seconds=0, poll_seconds=0.05)
+    client, marks, app = site.stdio(), site.marks(), site.app()
+    idle_since = datetime.fromisoformat(client.job(client.run("echo"))["finished_at"])
+    job = a_job(caller=LOCAL, request=Request(tool="hold", arguments={"marks": str(marks.path)}))
+    with app.stores.main.transaction() as tx:  # The worker's claim waits behind this.
+        tx.insert(job)
+        until(lambda: tx.now() > idle_since + timedelta(seconds=4))
+    until(lambda: client.job(job.id)["progress"] or client.job(job.id)["finished_at"])
+    marks.release()
+    assert client.ended(job.id)["status"] == "succeeded"
 
 
 def test_a_flood_of_output_keeps_its_start_and_its_end(site):

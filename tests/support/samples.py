@@ -35,9 +35,7 @@ def echo(arguments: Echo, context):
 @attrs.frozen
 class Hold:
     marks: str
-    daemon: str = (
-        "none"  # "obey" or "ignore": a descendant that leaves the group, and what it does on SIGTERM.
-    )
+    daemon: str = "none"  # "obey" or "ignore": a descendant that leaves the group, and what it does on SIGTERM.
     ignore_sigterm: bool = False
     temporary: str | None = None
     file: Path | None = None
@@ -74,3 +72,17 @@ def script(arguments: Script, context):
     names = {"context": context, "Path": Path, "os": os, "result": {}}
     exec(arguments.code, names)
     return names["result"]
+
+
+@attrs.frozen
+class Pipe:
+    diameter: float = attrs.field(converter=lambda millimetres: millimetres / 1000)
+
+
+@attrs.frozen
+class Pipes:
+    pipes: list[Pipe] | None = None
+
+
+def converting(arguments: Pipes, context):
+    return {}

@@ -86,7 +86,8 @@ def _runs(arguments: Comparison, context: Context) -> tuple[Run, Run]:
         precise=True,
     )
     first, _ = study.run(Event, (0, 0.5))
-    alike = attrs.evolve(arguments, duration=first.duration_s)
+    step_s = arguments.report_step_s or first.network.times.report_step_s
+    alike = attrs.evolve(arguments, duration=first.duration_s, report_step_s=step_s)
     study = attrs.evolve(
         study, text=inp.read(arguments.other), arguments=alike, required_pressure_m=first.required_pressure_m
     )
@@ -124,6 +125,8 @@ def _unshared(first: Run, second: Run) -> list[str]:
     ):
         if lone := sorted(set(ours) ^ set(theirs)):
             warnings.append(f"Only one of the two has {named(lone, range(len(lone)), kind)}, which is not compared.")
+    if missed := len(np.setdiff1d(first.times_s, second.times_s)):
+        warnings.append(f"{missed} of the report times of network are not among those of other, and are not compared.")
     if first.network.times.start_clock_s != second.network.times.start_clock_s:
         warnings.append("The two start at different times of day, and are compared by the time since their start.")
     return warnings
