@@ -112,8 +112,9 @@ class Stack:
 
     def _answerers(self):
         found = []
-        with suppress(psutil.Error):
-            found += [child for child in self._api.children() if "spawn_main" in " ".join(child.cmdline())]
+        for child in self._api.children() if alive(self._api) else ():
+            with suppress(psutil.Error):
+                found += [child] if "spawn_main" in " ".join(child.cmdline()) else []
         return found or [self._api]
 
 

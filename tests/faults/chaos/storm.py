@@ -5,6 +5,7 @@ import time
 from contextlib import ExitStack
 
 import attrs
+import psutil
 from faults.chaos import record as outside
 from faults.chaos.audit import audit, tally
 from faults.chaos.clients import Clients, plan
@@ -55,9 +56,7 @@ def storm(root, store, jobs, faults, seed, processes=4, tell=lambda line: None):
             pass
         stack.wait(lambda: not any((site.home / "jobs").iterdir()), 60)
         stack.stop_workers()
-        stack_gone_by = time.monotonic() + 30
-        while record.living("guard") and time.monotonic() < stack_gone_by:
-            time.sleep(0.1)
+        psutil.wait_procs(record.living("guard"), 30)
         stored, results = _stored(site.app())
         figures = {
             "run": f"{store}, seed {seed}, {processes} HTTP processes, {time.monotonic() - began:.0f} s",
