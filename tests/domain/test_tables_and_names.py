@@ -40,7 +40,7 @@ def after(status, event):
 )
 def test_only_a_job_that_was_claimed_ends_by_its_process(end, plainly, once_cancelled):
     expected = dict.fromkeys(Status) | {Status.RUNNING: plainly, Status.CANCEL_REQUESTED: once_cancelled}
-    assert {status: after(status, Outcome(end).event(1, None)) for status in Status} == expected
+    assert {status: after(status, Outcome(end).event(1, None, None, True)) for status in Status} == expected
 
 
 def test_a_job_is_claimed_once_and_purged_only_when_it_has_ended():
