@@ -7,7 +7,7 @@ import attrs
 import jsonschema
 import pytest
 
-from forebay.domain.arguments import argument, map_files, parse, plain, schema
+from forebay.domain.arguments import argument, has_converter, map_files, parse, plain, schema
 from forebay.domain.errors import Code
 from support.failures import fails
 
@@ -156,3 +156,21 @@ def test_a_field_is_described_and_checked_by_the_same_bounds():
 
 def test_a_choice_of_one_is_a_choice():
     assert schema(Literal["only"]) == {"type": "string", "enum": ["only"]}
+
+
+def test_a_whole_number_is_taken_as_far_as_json_keeps_it_exact():
+    assert parse(Everything, {"name": "x", "count": 2**53}).count == 2**53
+    with fails(Code.INVALID_ARGUMENT, match="a whole number"):
+        parse(Everything, {"name": "x", "count": 2**53 + 1})
+
+
+def test_a_converter_is_found_at_any_depth():
+    @attrs.frozen
+    class Doubled:
+        size: int = attrs.field(converter=lambda size: 2 * size)
+
+    @attrs.frozen
+    class Nested:
+        parts: dict[str, list[Doubled]] | None
+
+    assert [has_converter(kind) for kind in (Doubled, Nested, Everything)] == [True, True, False]

@@ -254,3 +254,14 @@ def test_a_large_result_is_deleted_in_short_transactions(world):
     assert (world.has_result_pieces(job_id), world.stored(job_id).purged) == (True, False)
     worker.maintain()
     assert (world.has_result_pieces(job_id), world.stored(job_id).purged) == (False, True)
+
+
+@pytest.mark.parametrize("change", [{"generation": 2}, {"status": Status.SUCCEEDED}])
+def test_a_full_disk_discards_nothing_of_a_job_that_is_no_longer_this_workers(world, change):
+    worker, job_id = running(world)
+    world.finish(job_id, padding="x" * 300_000)
+    with world.main.transaction() as tx:
+        tx.save(attrs.evolve(tx.lock(job_id), **change))
+    world.main.faults = [None, ("before", StoreFull("full"))]
+    assert worker.executions[job_id].step(0)
+    assert (world.has_result_pieces(job_id), bool(world.processes[job_id].folder.output)) == (True, True)

@@ -329,3 +329,9 @@ def test_a_spreadsheet_takes_text_for_text():
     assert (
         as_csv([["=1+1", " +x", "-x", "@x", "a,b"], [-1.5, None, "X1"]]) == "'=1+1,' +x,'-x,'@x,\"a,b\"\r\n-1.5,,X1\r\n"
     )
+
+
+def test_the_path_that_the_overview_gives_for_a_file_leads_to_it():
+    result = Packed({}, {"out/a~1.txt": b"said"})
+    (path,) = result.overview()["paths"]
+    assert result.excerpt(path).data == {"name": "out/a~1.txt", "text": "said"}
