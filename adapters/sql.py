@@ -17,7 +17,7 @@ from ..domain.records import Record
 R = TypeVar("R", bound=Record)
 Rows = list[tuple[Any, ...]]
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _codec = make_converter()
 
 
@@ -43,14 +43,11 @@ def failed_migration(number: int, reason: object) -> Unavailable:
 
 
 def _microseconds(moment: datetime | None) -> int | None:
-    return None if moment is None else (moment - _EPOCH) // timedelta(microseconds=1)
+    return None if moment is None else (moment - EPOCH) // timedelta(microseconds=1)
 
 
 class SqlTransaction(ABC):
     """Begins at its first lock or write, so reading costs no BEGIN and blocks nobody."""
-
-    FOR_UPDATE = ""
-    SKIP_LOCKED = ""
 
     @abstractmethod
     def _read(self, statement: str, *values: object) -> Rows: ...
@@ -59,12 +56,16 @@ class SqlTransaction(ABC):
     def _write(self, statement: str, *values: object) -> Rows:
         """Begin, if that has not happened, and run the statement."""
 
+    @abstractmethod
+    def _lock(self, query: str, value: str, wait: bool) -> Rows:
+        """Begin likewise, and hold the query's rows. Without `wait`, pass over those that another holds."""
+
     def lock(self, job_id: str) -> Job | None:
-        return _first(_jobs(self._write(f"SELECT body FROM jobs WHERE id = ? {self.FOR_UPDATE}", job_id)))
+        return _first(_jobs(self._lock("SELECT body FROM jobs WHERE id = ?", job_id, wait=True)))
 
     def lock_next(self, project: str) -> Job | None:
         queued = "SELECT body FROM jobs WHERE project = ? AND status = 'queued' ORDER BY seq LIMIT 1"
-        return _first(_jobs(self._write(f"{queued} {self.FOR_UPDATE} {self.SKIP_LOCKED}", project)))
+        return _first(_jobs(self._lock(queued, project, wait=False)))
 
     def insert(self, job: Job) -> None:
         self._write(

@@ -21,6 +21,33 @@ _TICK_S = 0.25  # How often a job's progress and log are looked at.
 _log = logging.getLogger(__name__)
 
 
+class _Work:
+    """When to try a claim. After one announced job, a second try would find nothing, and only slow the first."""
+
+    def __init__(self) -> None:
+        self._news: queue.SimpleQueue[bool] = queue.SimpleQueue()  # True for one job; False for any number.
+        self._backlog = False
+
+    def announce(self) -> None:
+        self._news.put(True)
+
+    def look(self) -> None:
+        self._news.put(False)
+
+    def wait(self, timeout_s: float) -> None:
+        """For one thread at a time."""
+        if not self._backlog:
+            self._backlog = True
+            with suppress(queue.Empty):
+                self._backlog = not self._news.get(timeout=timeout_s)
+        while not self._news.empty():
+            self._news.get()
+            self._backlog = True
+
+    def exhausted(self) -> None:
+        self._backlog = False
+
+
 class Worker:
     def __init__(self, app: App, wanted: Callable[[], bool] = lambda: True, idle_s: float | None = None) -> None:
         """An on-demand worker claims only while `wanted`, and ends once it is not, or has been idle for `idle_s`."""
@@ -32,7 +59,7 @@ class Worker:
         self._supervision = app.stores.main.supervision()
         self._supervisor = app.supervisor(self._supervision)
         self._news: queue.SimpleQueue[bool] = queue.SimpleQueue()  # True for a signal. Safe in a signal handler.
-        self._work = threading.Event()
+        self._work = _Work()
         self._claiming = threading.Lock()
         self._leaving = False
         self._busy_at = time.monotonic()
@@ -115,11 +142,11 @@ class Worker:
             return
         if maintained:
             self._listeners.follow(self._app.stores.of(project))
-            self._work.set()
+            self._work.look()
 
     def _hear(self, job_id: str, status: Status) -> None:
         if status is Status.QUEUED:
-            self._work.set()
+            self._work.announce()
         elif status is Status.CANCEL_REQUESTED and (execution := self._supervisor.executions.get(job_id)):
             execution.wake()
 
@@ -132,7 +159,7 @@ class Worker:
 
     def _next(self) -> Execution | None:
         while True:
-            self._work.clear()
+            self._work.wait(self._settings.poll_seconds)
             if self._leaving:
                 return None
             try:
@@ -142,7 +169,7 @@ class Worker:
                 pass  # The main thread reports it.
             except Exception:
                 _log.exception("claim failed")
-            self._work.wait(self._settings.poll_seconds)
+            self._work.exhausted()
 
     def _see_through(self, execution: Execution, in_slot: bool = False) -> bool:
         """Returns whether this thread still has its slot."""
@@ -162,7 +189,7 @@ class Worker:
         finally:
             self._busy_at = time.monotonic()
             self._supervisor.release(execution)
-            self._work.set()
+            self._work.look()
             if self._leaving or (self._idle_s and not self._wanted()):
                 self._news.put(False)
         return in_slot
@@ -176,7 +203,7 @@ class Worker:
 
     def _drain(self) -> None:
         self._leaving = True
-        self._work.set()
+        self._work.look()
         with self._claiming:  # A claim that was under way is now among the executions.
             pass
         with suppress(Unavailable):

@@ -5,11 +5,11 @@ import threading
 import zlib
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import psycopg
-from psycopg.sql import SQL, Identifier
+from psycopg.sql import SQL, Identifier, Literal
 from psycopg_pool import ConnectionPool
 
 from ...domain.errors import Effect, Unavailable
@@ -23,8 +23,9 @@ _PROBE_WAIT_S = 0.25
 
 # A frozen process must not keep a project's lock from the others.
 _BEGIN = (
-    f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '{connections.PATIENCE_S}s'"
-)
+    f"BEGIN ISOLATION LEVEL READ COMMITTED;SET LOCAL idle_in_transaction_session_timeout = '{connections.PATIENCE_S}s';"
+).encode()
+_NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"  # A number, whatever the DateStyle.
 
 logging.getLogger("psycopg.pool").setLevel(logging.CRITICAL)  # Its warnings name the database's address.
 
@@ -155,28 +156,47 @@ class PostgresStore:
 
 
 class _Transaction(sql.SqlTransaction):
-    FOR_UPDATE = "FOR UPDATE"
-    SKIP_LOCKED = "SKIP LOCKED"
+    """Round trips are most of a transaction's cost. So a lock brings BEGIN and the time along, and COMMIT the hints."""
 
     def __init__(self, connection: Connection, clock: Callable[[], datetime] | None) -> None:
         self._connection = connection
         self._cursor = connection.cursor(binary=True)
         self._clock = clock
         self._begun = False
+        self._locked_at: datetime | None = None
+        self._notices = b""
 
     def now(self) -> datetime:
-        return self._clock() if self._clock else self._read("SELECT clock_timestamp()")[0][0].astimezone(UTC)
+        fresh, self._locked_at = self._locked_at, None
+        if self._clock:
+            return self._clock()
+        return fresh or _moment(self._read(_NOW)[0][0])
 
     def lock_project(self, project: str) -> None:
         key = zlib.crc32(project.encode()) >> 1 | 2  # 0 and 1 are the supervisor's and the migration's.
-        self._write(f"SELECT 1 FROM pg_advisory_xact_lock({sessions.LOCK_CLASS}, ?::integer)", key)
+        self._hold(f"SELECT 1 FROM pg_advisory_xact_lock({sessions.LOCK_CLASS}, {key})".encode())
 
     def announce(self, job: Job) -> None:
-        self._write(f"SELECT 1 FROM pg_notify('{sessions.CHANNEL}', ?)", f"{job.id} {job.status}")
+        self._notices += self._bound(f"NOTIFY {sessions.CHANNEL}, ?;", f"{job.id} {job.status}")
 
     def commit(self) -> None:
-        if self._begun:
-            self._connection.commit()
+        if self._begun or self._notices:
+            self._script(self._notices + b"COMMIT")
+
+    def _lock(self, query: str, value: str, wait: bool) -> sql.Rows:
+        return self._hold(self._bound(f"{query} FOR UPDATE{'' if wait else ' SKIP LOCKED'}", value))
+
+    def _hold(self, statement: bytes) -> sql.Rows:
+        self._script(statement + b";" + _NOW.encode())
+        self._locked_at = _moment(self._cursor.set_result(-1).fetchall()[0][0])
+        return self._cursor.set_result(-2).fetchall()
+
+    def _bound(self, statement: str, value: str) -> bytes:
+        return statement.encode().replace(b"?", Literal(value).as_bytes(self._connection))
+
+    def _script(self, statements: bytes) -> None:
+        self._cursor.execute(statements if self._begun else _BEGIN + statements, prepare=False, binary=False)
+        self._begun = True
 
     def _read(self, statement: str, *values: object) -> sql.Rows:
         self._cursor.execute(statement.replace("?", "%s").encode(), values)
@@ -184,9 +204,12 @@ class _Transaction(sql.SqlTransaction):
 
     def _write(self, statement: str, *values: object) -> sql.Rows:
         if not self._begun:
-            self._connection.execute(_BEGIN.encode(), prepare=False)
-            self._begun = True
+            self._script(b"")
         return self._read(statement, *values)
+
+
+def _moment(microseconds: int) -> datetime:
+    return sql.EPOCH + timedelta(microseconds=microseconds)
 
 
 def _version(connection: psycopg.Connection[Any]) -> int:

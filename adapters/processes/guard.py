@@ -36,6 +36,7 @@ _RECALL = "recall"  # The cluster has given the job up for lost.
 _ENDED = "ended"  # The outcome is final, and no descendant is left.
 
 _TICK_S = 0.2
+_IDLE_S = 0.01
 _LINUX = sys.platform == "linux"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -208,6 +209,8 @@ def _become_job(told: int, output: int, guards: tuple[int, ...]) -> NoReturn:
             os.close(descriptor)
         if "numpy.random" in sys.modules:  # Else every job would draw the same numbers.
             sys.modules["numpy.random"].seed()
+        if not select.select([told], [], [], _IDLE_S)[0]:
+            runner.rehearse()
         if place := os.read(told, 65536).rstrip(b"\0"):
             os.close(told)
             runner.run(Path(os.fsdecode(place)))
@@ -225,6 +228,7 @@ def _preload(functions: list[str]) -> None:
     os.close(answers)
     if functions and psutil.Process().num_threads() > 1:  # A fork could now deadlock, so start again with one fewer.
         os.execv(sys.executable, sys.orig_argv[:-1])
+    runner.rehearse()
     gc.freeze()
 
 

@@ -47,6 +47,17 @@ def preload(reference: str) -> None:
         prepare(load(reference)[1])
 
 
+def rehearse() -> None:
+    """After a fork, each page of memory is copied when it is first touched. A job with time to spare does it early."""
+    place = Path("/", "nowhere")
+    task = folder.codec.loads(
+        folder.codec.dumps(folder.Task("none", {"fraction": 1, "message": ""}, ())).encode(), folder.Task
+    )
+    folder.read(place / folder.TASK, folder.Task)
+    _Context(place, {})
+    parse(Progress, task.arguments)
+
+
 def run(place: Path) -> None:
     """Run the task in a job's folder, and write down the outcome."""
     job_process = os.getpid()

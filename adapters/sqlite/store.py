@@ -121,6 +121,9 @@ class _Transaction(sql.SqlTransaction):
     def _read(self, statement: str, *values: object) -> sql.Rows:
         return _execute(self._connection, statement, *values)
 
+    def _lock(self, query: str, value: str, wait: bool) -> sql.Rows:
+        return self._write(query, value)
+
     def _write(self, statement: str, *values: object) -> sql.Rows:
         self._begin()
         return self._read(statement, *values)

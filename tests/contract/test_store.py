@@ -49,7 +49,7 @@ def test_a_job_comes_back_as_it_went_in(store):
     with store.transaction() as tx:
         assert tx.job(job.id) == tx.lock(job.id) == job
         assert tx.jobs(Selection("north", "ada", operation_id=text), 5) == [job]
-        assert tx.job("other") is tx.lock("other") is None
+        assert tx.job(text) is tx.lock(text) is tx.lock_next(text) is None
 
 
 def test_a_claim_that_rolls_back_leaves_the_job_queued(store):
