@@ -17,7 +17,7 @@ lint: .venv/has-all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/basedpyright
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 accuracy: .venv/has-all
 	$(TOOL) benchmarks.accuracy $(ARGS)

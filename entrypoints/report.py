@@ -27,7 +27,7 @@ def page(case: Investigation, evidence: Sequence[Evidence], draw: Draw) -> str:
         _tag("meta", **{"http-equiv": "Content-Security-Policy", "content": _POLICY}),
         _tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         _tag("title", case.question[:120]),
-        _tag("style", (resources.files(__package__) / "report.css").read_text("utf-8")),
+        _tag("style", (resources.files(__package__ or "") / "report.css").read_text("utf-8")),
     )
     body = _tag("body", *_account(case, evidence), *_record(case, evidence, draw))
     return "<!doctype html>\n" + tostring(_tag("html", head, body, lang="en"), "unicode", "html")

@@ -24,7 +24,7 @@ _PASSED_TO_JOBS = (
     *("PYTHONPATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
 )
 _SLURM_RESOURCES = ("partition", "account", "qos", "cpus", "memory_mb")
-_FLAGS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
+_FLAGS = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0": False, "no": False, "off": False}
 
 
 def _positive(default: float | None) -> Any:

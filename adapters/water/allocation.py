@@ -54,8 +54,7 @@ def calculate_demand_allocation(arguments: Allocation, context: Context) -> Resu
     context.picture("demand_map.png", sheet.map(f"{total:.6g} L/s shared among the junctions", [layer], around=zone))
     assumptions = [
         f"What meters and large users leave of the total, losses included, is shared {_METHODS[arguments.method]}.",
-        "The demands replace the zone's present ones. They are means: the base demands in /changes "
-        "allow for each "
+        "The demands replace the zone's present ones. They are means: the base demands in /changes allow for each "
         "junction's patterns and the demand multiplier, which are kept. Emitters and pipe leaks come on top.",
     ]
     if arguments.meters:

@@ -89,8 +89,7 @@ CALCULATIONS: tuple[Calculation, ...] = (
         arguments.Regulation,
         "regulation",
         "Cut leakage by pressure management: evaluate PRV settings, or find the lowest that keep a service "
-        "pressure, checked by a full run. Results: /settings, /summary (critical node, mean pressure, "
-        "leakage "
+        "pressure, checked by a full run. Results: /settings, /summary (critical node, mean pressure, leakage "
         "saved), /nodes_below_service_pressure, and /nodes and /links as in run_simulation. Pictures: "
         "pressure_change_map.png and time_series.png.",
     ),

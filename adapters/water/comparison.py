@@ -83,8 +83,7 @@ class Comparison(Generic[E]):
             notes.append("EPANET could not balance the base run at some times, so the differences may be wrong.")
         method = [
             "Unserved volume is demand not met, beyond what the base run fails to meet.",
-            "A pressure drop is how far a consumer's lowest pressure during the event is below its "
-            "lowest in the "
+            "A pressure drop is how far a consumer's lowest pressure during the event is below its lowest in the "
             "base run over the same time.",
         ]
         return hydraulic_result(run, summary, [*assumptions, *method], notes) | {

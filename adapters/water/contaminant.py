@@ -113,8 +113,7 @@ def run_contaminant_simulation(arguments: Contaminant, context: Context) -> Resu
                 f"The network starts clean, and the contaminant {decay}. The file's own quality sources and "
                 "reactions are set aside.",
                 "It moves as a plug, without dispersion, and mixes completely at junctions.",
-                f"Arrivals and peaks are taken every {spread.step_s} s. The series are samples at the "
-                "report times "
+                f"Arrivals and peaks are taken every {spread.step_s} s. The series are samples at the report times "
                 "and can miss a short pulse: lower report_step_s to see it.",
                 *common_assumptions(run),
             ],

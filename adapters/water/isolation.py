@@ -42,8 +42,7 @@ def analyze_valve_isolation(arguments: Isolation, context: Context) -> Result:
     warnings: list[str] = []
     if len(inside := network.sources[nodes[network.sources]]):
         warnings.append(
-            f"No valve separates the pipe from {named(ids, inside, 'source')}, so it stays under "
-            "pressure until "
+            f"No valve separates the pipe from {named(ids, inside, 'source')}, so it stays under pressure until "
             "that is shut off or drained. It is taken to be out of service."
         )
     if on_tanks.any():
@@ -53,8 +52,7 @@ def analyze_valve_isolation(arguments: Isolation, context: Context) -> Result:
         )
     assumptions = [
         "Only the layout counts: a junction that stays connected may still lack pressure.",
-        "Pumps, check valves, PRVs and PSVs pass water one way, and isolate only where the table "
-        "gives them a "
+        "Pumps, check valves, PRVs and PSVs pass water one way, and isolate only where the table gives them a "
         "valve. A link that the file closes carries no supply, unless it is a pump or has controls.",
     ]
     if not arguments.valves:

@@ -60,8 +60,7 @@ def analyze_pressure_regulation(arguments: Regulation, context: Context) -> Resu
     ]
     if runs:
         assumptions.append(
-            f"The search took {runs} runs and works to 0.1 m. It lowers no consumer that cannot reach "
-            "the service "
+            f"The search took {runs} runs and works to 0.1 m. It lowers no consumer that cannot reach the service "
             "pressure, and leaves no tank emptier at the end. With several valves, a better mix may exist."
         )
     return hydraulic_result(new.run, summary, assumptions, warnings) | {

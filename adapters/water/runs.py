@@ -162,10 +162,8 @@ class Study:
         if values > VALUES_MAX or duration // step_s > STEPS_MAX:
             raise Failure(
                 Code.TOO_LARGE,
-                f"This run would take {duration // step_s:,} steps and keep {values:,} values; the "
-                "limits are "
-                f"{STEPS_MAX:,} and {VALUES_MAX:,}. Shorten duration, or lengthen report_step_s and "
-                "the file's "
+                f"This run would take {duration // step_s:,} steps and keep {values:,} values; the limits are "
+                f"{STEPS_MAX:,} and {VALUES_MAX:,}. Shorten duration, or lengthen report_step_s and the file's "
                 "time steps.",
             )
         return sorted({*regular, duration, *(moment for moment in self.moments_s if moment < duration)})

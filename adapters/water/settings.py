@@ -200,8 +200,7 @@ class _Search:
             return free
         raise Failure(
             Code.INVALID_ARGUMENT,
-            "The network has no PRV that regulates and is free of controls. Name one in valves, or "
-            "add one to "
+            "The network has no PRV that regulates and is free of controls. Name one in valves, or add one to "
             "the file; describe_network lists the valves.",
         )
 

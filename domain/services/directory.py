@@ -50,9 +50,7 @@ class Directory:
         with self.stores.main.transaction() as tx:
             tx.lock_project(EVERYWHERE)
             if tx.record(Project, EVERYWHERE, project.name):
-                raise Failure(
-                    Code.INVALID_ARGUMENT, f"Project {project.name} exists already. Choose another name."
-                )
+                raise Failure(Code.INVALID_ARGUMENT, f"Project {project.name} exists already. Choose another name.")
             tx.put(project)
 
     def set_role(self, caller: Caller, role: Role | None) -> None:
@@ -90,9 +88,7 @@ class Directory:
         with self.stores.main.transaction() as tx:
             token = tx.record(Token, EVERYWHERE, name)
             if token is None:
-                raise Failure(
-                    Code.NOT_FOUND, "There is no token of that id. `forebay admin tokens` lists them."
-                )
+                raise Failure(Code.NOT_FOUND, "There is no token of that id. `forebay admin tokens` lists them.")
             tx.delete(token)
 
     def set_paused(self, paused: bool) -> None:

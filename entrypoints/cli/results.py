@@ -44,9 +44,7 @@ async def as_csv(line: Line, job_id: str, path: str) -> str:
     if timed := {name: values for name, values in series.items() if len(values) in map(len, times.values())}:
         columns = times | timed
         return tables.as_csv([list(columns), *zip(*columns.values(), strict=True)])
-    listed = (
-        part for name, part in parts.items() if path or (isinstance(part, list) and name != "/warnings")
-    )
+    listed = (part for name, part in parts.items() if path or (isinstance(part, list) and name != "/warnings"))
     return tables.as_csv(_rows(next(listed, parts.get("/summary", parts))))
 
 
@@ -54,9 +52,7 @@ def _series(path: str, value: Any) -> Iterator[tuple[str, list[Any]]]:
     if isinstance(value, dict) and path != "/summary":
         for key, part in value.items():
             yield from _series(f"{path}/{key}", part)
-    elif (
-        isinstance(value, list) and value and all(type(n) in (int, float) or n in _NOT_FINITE for n in value)
-    ):
+    elif isinstance(value, list) and value and all(type(n) in (int, float) or n in _NOT_FINITE for n in value):
         yield path[1:], value
 
 
@@ -66,8 +62,7 @@ _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 def _rows(value: Any) -> list[list[Any]]:
     if isinstance(value, dict):
         records = [
-            {"name": key, **(part if isinstance(part, dict) else {"value": part})}
-            for key, part in value.items()
+            {"name": key, **(part if isinstance(part, dict) else {"value": part})} for key, part in value.items()
         ]
     else:
         records = [

@@ -102,7 +102,8 @@ def test_odd_files_and_pictures_are_kept_or_explained(site):
     run = desk.data("start_investigation", question="Why?")
     code = (
         "from forebay.domain.pictures import *; Path('RUN~1.OUT').write_text('x'); os.chmod('RUN~1.OUT', 0o200);"
-        "context.keep(Path('RUN~1.OUT')); context.picture('a.png', Chart('', '', [Panel('', [Curve('', [1, 2], [1])])]))"
+        "context.keep(Path('RUN~1.OUT'));"
+        "context.picture('a.png', Chart('', '', [Panel('', [Curve('', [1, 2], [1])])]))"
     )
     job_id = desk.run("script", code=code, run_id=run["run_id"])
     picture, file = desk.read(job_id)["paths"]

@@ -41,8 +41,6 @@ class RecordingContext:
 def calculate(calculation, folder, **values):
     """The calculation's result, and the context that it was given."""
     context = RecordingContext(Path(folder))
-    arguments = parse(
-        calculation.arguments, {k: str(v) if isinstance(v, Path) else v for k, v in values.items()}
-    )
+    arguments = parse(calculation.arguments, {k: str(v) if isinstance(v, Path) else v for k, v in values.items()})
     with contextlib.chdir(folder):
         return pkgutil.resolve_name(calculation.function)(arguments, context), context

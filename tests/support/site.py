@@ -122,9 +122,7 @@ class Site(ExitStack):
         self.folder.mkdir(parents=True)
         self.config = root / "forebay.toml"
         self.config.write_text(SAMPLES)
-        self.environment = {
-            name: value for name, value in os.environ.items() if not name.startswith("FOREBAY_")
-        }
+        self.environment = {name: value for name, value in os.environ.items() if not name.startswith("FOREBAY_")}
         self.environment["PYTHONPATH"] = str(Path(__file__).parents[1])
         self.set(home=self.home, config=self.config, database_url=database_url or "", poll_seconds=0.2)
         self._numbers = count()
@@ -154,9 +152,7 @@ class Site(ExitStack):
         log = self.root / f"{words[0]}-{next(self._numbers)}.log"
         with log.open("w") as output:
             command = [FOREBAY, *map(str, words)]
-            process = psutil.Popen(
-                command, env=self.environment, cwd=self.folder, stdout=output, stderr=output
-            )
+            process = psutil.Popen(command, env=self.environment, cwd=self.folder, stdout=output, stderr=output)
         process.log = log
         return process
 
@@ -202,9 +198,7 @@ class Site(ExitStack):
         app = App.open(settings.load(self.environment | {"FOREBAY_AUTOSTART_WORKER": "false"}))
         front = Front(app, self.folder)
         self.callback(front.close)
-        return DeskCaller(
-            self.portal, open_desk(front, long_lived=True), Caller(user, project) if user else LOCAL
-        )
+        return DeskCaller(self.portal, open_desk(front, long_lived=True), Caller(user, project) if user else LOCAL)
 
     def stdio(self, **options):
         """`forebay serve`. `options` go to the official client."""
