@@ -1,20 +1,26 @@
 """The memory store has one lock for everything. PostgreSQL has one for each project, so the name matters."""
 
+import threading
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
 import pytest
 
+from forebay.adapters.memory.application import MemoryApplications
 from forebay.domain.access import EVERYWHERE, Project, Role
 from forebay.domain.errors import Code
 from forebay.domain.investigations.investigation import Conclusion
 from forebay.domain.jobs.result import Result
+from forebay.domain.services.session_binding import Bindings
+from forebay.domain.services.sessions import Sessions
+from forebay.domain.sessions.records import Owner
 from support.failures import fails
 from support.values import ADA, at
 
 
-def locks_held_while_writing(world):
+def locks_held_while_writing(store):
     """For each later transaction that adds a record or a job: the projects that it had locked by then."""
-    held, begin = [], world.main.transaction
+    held, begin = [], store.transaction
 
     @contextmanager
     def transaction():
@@ -26,12 +32,12 @@ def locks_held_while_writing(world):
                 setattr(tx, name, lambda value, write=write: held.append(tuple(locked)) or write(value))
             yield tx
 
-    world.main.transaction = transaction
+    store.transaction = transaction
     return held
 
 
 def test_whatever_is_checked_and_then_written_is_under_its_projects_lock(world):
-    held = locks_held_while_writing(world)
+    held = locks_held_while_writing(world.main)
     case, _ = world.cases.start(ADA, "Why?", 100, None)
     world.cases.note(ADA, case.run.id, "Hm.")
     digest = world.preview().key
@@ -43,10 +49,19 @@ def test_whatever_is_checked_and_then_written_is_under_its_projects_lock(world):
 
 
 def test_projects_and_memberships_change_under_one_lock(world):
-    held = locks_held_while_writing(world)
+    held = locks_held_while_writing(world.main)
     world.directory.add_project(Project("west", "/west"))
     world.directory.set_role(ADA, Role.VIEWER)
     assert held == [(EVERYWHERE,)] * 2
+
+
+def test_a_sessions_port_is_noted_under_its_projects_lock(store):
+    applications = MemoryApplications()
+    bindings = Bindings(applications, applications.files, lambda: "id", threading.Lock)
+    sessions = Sessions(bindings, Owner("north", "ann", Path("/"), Path("/archive")), store, store)
+    session, held = sessions.create("study"), locks_held_while_writing(store)
+    sessions.launch(session.session_id)
+    assert held == [("north",)]
 
 
 @pytest.mark.parametrize("meanwhile", ["read again", "concluded", "lapsed"])
