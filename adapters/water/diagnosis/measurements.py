@@ -24,7 +24,7 @@ SENSORS_MAX = 300
 
 PRESSURE_M = {"m": 1.0, "kPa": 0.101972, "MPa": 101.972, "bar": 10.1972, "psi": 0.70307, "ft": FOOT_M}
 _EPANET_NAMES = {"L/s": "LPS", "L/min": "LPM", "m3/h": "CMH", "m3/s": "CMS", "m3/d": "CMD", "ML/d": "MLD"}
-_FLOW_LPS = FLOW_LPS | {unit: FLOW_LPS[_EPANET_NAMES.get(unit, unit.upper())] for unit in get_args(FlowUnit)}
+_FLOW_LPS = FLOW_LPS | {unit: FLOW_LPS[_EPANET_NAMES.get(unit) or unit.upper()] for unit in get_args(FlowUnit)}
 _WITH_UNIT = re.compile(r"(.+?)\s*[(\[]\s*(.+?)\s*[)\]]")
 _NO_READING = (-999, -999.9, -999.99, -9999, -99999, 9999, 99999, -32768, 32767, 65535)  # Loggers' codes.
 

@@ -86,7 +86,11 @@ def _responses(source: Path, nodes: Indices, slots: Indices, flow_lps: float) ->
         parts = [model.linearise(state, {}, stir=0.2 * flow_lps / model.burst_lps) for state in states]
     mean = Linear.mean(parts, np.full(len(parts), 1 / len(parts)))
     errors = [_UNLEARNT * mean.model_errors, mean.demand_errors / 5, mean.pattern_errors / 3, 0.2 * mean.to_level]
-    return model.on_pipes(mean.to_outflow[: len(nodes)])[:, slots] * flow_lps, gram(np.hstack(errors)[: len(nodes)])
+    # A burst also drains the tanks that feed it, which every sensor in their zone sees.
+    count, rise = len(nodes), (model.rise * DAY_S / 2)[:, None]
+    levels = np.linalg.solve(np.eye(len(rise)) - rise * mean.to_level[count:], rise * mean.to_outflow[count:])
+    responses = mean.to_outflow[:count] + mean.to_level[:count] @ levels
+    return model.on_pipes(responses)[:, slots] * flow_lps, gram(np.hstack(errors)[:count])
 
 
 def _expected(products: Any, losses: Any) -> float:

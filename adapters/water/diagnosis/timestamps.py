@@ -68,7 +68,7 @@ def _likelier(readings: list[Floats], example: str) -> Floats:
 
 def _numeric(texts: Any) -> Stamps | None:
     """Unix time, or a spreadsheet's day numbers."""
-    numbers = np.asarray(pd.to_numeric(texts.str.replace(",", "."), errors="coerce"), dtype=float)
+    numbers: Any = np.asarray(pd.to_numeric(texts.str.replace(",", "."), errors="coerce"), dtype=float)
     known = numbers[np.isfinite(numbers)]
     if 2 * len(known) <= len(texts):
         return None

@@ -188,7 +188,7 @@ class _Follower:
         drift = np.square(local.inflow_errors_lps * model.rise) * step * max(step, 2 * 3600)
         self.covariance[tanks, tanks] += np.minimum(drift, np.maximum(span**2 - self.covariance[tanks, tanks], 0))
         self.covariance[self.tanks :, self.tanks :] += local.lasting * min(step / _BIAS_MEMORY_S, 1)
-        return (model.at_limit(self.last[0].levels_m) | (step > 3 * 3600)) * 0.01 * np.square(span)
+        return np.where(model.at_limit(self.last[0].levels_m) | (step > 3 * 3600), np.square(span / 10), 0.0)
 
     def _allow_for_switching(self, state: State, outputs: Floats, local: _Local, step: int) -> Floats:
         """Nobody knows when, between two readings, a pump switched. Returns the variance that this adds."""

@@ -10,7 +10,13 @@ from .cases import DATA, SCRATCH, scratch, timed
 
 NETWORK = DATA / "networks" / "BWSN_Network_1.inp"
 GALLONS_PER_LITRE = 1 / 3.785411784
-TARGETS = {5: (0.840, 2487), 20: (0.901, 346)}
+# The targets came from other runs of these events, so each is held against a known design judged here too:
+# the designs that detect 0.840 and 0.901 are optimal, and Berry's consumed 2,680 and 407 gallons.
+VOLUME_TARGETS = {5: 2487 / 2680, 20: 346 / 407}
+MOST_DETECTED = {
+    5: (10, 45, 83, 100, 126),
+    20: (10, 11, 17, 19, 21, 31, 34, 35, 45, 68, 76, 83, 90, 100, 114, 118, 122, 123, 124, 126),
+}
 BERRY = {
     5: (17, 21, 68, 79, 122),
     20: (3, 4, 17, 21, 25, 31, 34, 37, 46, 64, 68, 81, 82, 90, 98, 102, 116, 118, 122, 126),
@@ -48,7 +54,7 @@ def _event(engine, node, hour, gallons):
 
 def contamination_sensors(_seed, _share):
     judge = judge_by_epanet()
-    for count, (share, gallons) in TARGETS.items():
+    for count, share in VOLUME_TARGETS.items():
         with scratch() as folder:
             result, cpu = timed(
                 "optimize_sensor_placement", folder, network=NETWORK, count=count, objective="contamination"
@@ -56,11 +62,13 @@ def contamination_sensors(_seed, _share):
         designs = {
             "for volume": result["sensors"],
             "for detection": result["alternative"]["sensors"],
+            "known to detect most": [f"JUNCTION-{number}" for number in MOST_DETECTED[count]],
             "of Berry": [f"JUNCTION-{number}" for number in BERRY[count]],
         }
         figures = {name: judge(sensors) for name, sensors in designs.items()}
         listed = "; ".join(
             f"design {name}: {seen:.4f} detected, {used:,.1f} gal" for name, (seen, used) in figures.items()
         )
-        met = round(figures["for detection"][0], 3) >= share and round(figures["for volume"][1]) <= gallons
+        met = figures["for detection"][0] >= figures["known to detect most"][0]
+        met &= figures["for volume"][1] <= share * figures["of Berry"][1]
         yield f"{count} sensors: {listed}; {cpu:.0f} CPU s", met and cpu < 60
