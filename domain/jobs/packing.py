@@ -113,6 +113,8 @@ def _check_table(table: SeriesTable, path: str, odd: list[str]) -> None:
     for name, rule in table.derived.items():
         if not len(rule.factors) == len(rule.shifts) == len(table.ids):
             raise Failure(Code.CALCULATION_FAILED, f"The column {name} of {path} needs a factor and shift for each id.")
+        if not all(map(math.isfinite, [*rule.factors, *rule.shifts])):
+            raise Failure(Code.CALCULATION_FAILED, f"The column {name} of {path} has a term that is not finite.")
 
 
 class _Packer:

@@ -237,6 +237,7 @@ def test_common_python_values_become_json():
     [
         (object(), "holds a object at /, which"),
         ([1], "must return a dict, not list"),
+        ({"a": SeriesTable(["x"], {"c": np.zeros((1, 1))}, {"d": Derived("c", [1], [np.nan])})}, "d of /a has a term"),
         ({"a": [object()]}, "holds a object at /a/0"),
         ({"a": SeriesTable(["x"], {"c": np.zeros((2, 2))})}, "column c of /a needs one row for each id"),
         ({"a": SeriesTable(["x"], {"c": np.zeros(1)})}, "needs one row for each id"),
