@@ -181,9 +181,3 @@ class MemoryProcesses:
         if self._local:
             process.lose()
         return process
-
-    def lose_worker(self) -> None:
-        """The worker has died."""
-        if self._local:
-            for process in self.processes.values():
-                process.lose()

@@ -1,27 +1,23 @@
 """The water tools that simulate, and those that answer at once from the network's layout."""
 
+from typing import Any
+
 from ...ports.calculation import Calculation
 from . import arguments
 
 NETWORK_BYTES_MAX = 50_000_000  # Some 250,000 nodes.
 
 
-def _tool(name: str, kind: type, module: str, description: str, *, queued: bool = True) -> Calculation:
-    path = f"{__package__}.{module}"
+def water_tool(name: str, kind: type, module: str, description: str, **traits: Any) -> Calculation:
+    """The function has the tool's name, and lies in `module` under this package."""
+    traits = {"toolset": "water", "input_bytes_max": NETWORK_BYTES_MAX} | traits
     return Calculation(
-        name=name,
-        description=description,
-        arguments=kind,
-        function=f"{path}:{name}",
-        toolset="water",
-        queued=queued,
-        input_bytes_max=NETWORK_BYTES_MAX,
-        preload=name == "run_simulation",  # Which brings in NumPy and the engine for the others too.
+        name=name, description=description, arguments=kind, function=f"{__package__}.{module}:{name}", **traits
     )
 
 
 CALCULATIONS: tuple[Calculation, ...] = (
-    _tool(
+    water_tool(
         "describe_network",
         arguments.Description,
         "description",
@@ -30,7 +26,7 @@ CALCULATIONS: tuple[Calculation, ...] = (
         "/tanks, /reservoirs, /pumps, /valves, /patterns, /controls and /rules.",
         queued=False,
     ),
-    _tool(
+    water_tool(
         "run_simulation",
         arguments.Simulation,
         "simulation",
@@ -38,8 +34,9 @@ CALCULATIONS: tuple[Calculation, ...] = (
         "Read /summary and /warnings first. Results are SI, each a list over /times_s: /nodes/ID/pressure_m, "
         "head_m and demand_lps; /links/ID/flow_lps and velocity_mps. Also /lowest_pressures and /tanks. "
         "Pictures: pressure_map.png and time_series.png.",
+        preload=True,  # Which brings in NumPy and the engine for the others too.
     ),
-    _tool(
+    water_tool(
         "run_burst_simulation",
         arguments.Burst,
         "burst",
@@ -48,7 +45,7 @@ CALCULATIONS: tuple[Calculation, ...] = (
         "first), and /nodes and /links as in run_simulation. Pictures: pressure_drop_map.png and "
         "time_series.png. To find a real burst from readings, use run_burst_location.",
     ),
-    _tool(
+    water_tool(
         "run_contaminant_simulation",
         arguments.Contaminant,
         "contaminant",
@@ -56,7 +53,7 @@ CALCULATIONS: tuple[Calculation, ...] = (
         "Results: /summary, /exposure (each node reached, earliest first, with arrival and peak) and "
         "/nodes/ID/concentration_mg_per_l over /times_s. Pictures: arrival_map.png and time_series.png.",
     ),
-    _tool(
+    water_tool(
         "analyze_valve_isolation",
         arguments.Isolation,
         "isolation",
@@ -65,7 +62,7 @@ CALCULATIONS: tuple[Calculation, ...] = (
         "layout only: pass /links_to_close to analyze_valve_closure for the effect on pressures.",
         queued=False,
     ),
-    _tool(
+    water_tool(
         "analyze_valve_closure",
         arguments.Closure,
         "closure",
@@ -75,7 +72,7 @@ CALCULATIONS: tuple[Calculation, ...] = (
         "/velocity_increases, /tanks, and /nodes and /links as in run_simulation. Pictures: "
         "pressure_drop_map.png and time_series.png.",
     ),
-    _tool(
+    water_tool(
         "analyze_flushing",
         arguments.Flushing,
         "flushing",
@@ -84,7 +81,7 @@ CALCULATIONS: tuple[Calculation, ...] = (
         "/pipes (fastest first), /pressure_drops, and /nodes and /links as in run_simulation. Pictures: "
         "velocity_map.png and time_series.png.",
     ),
-    _tool(
+    water_tool(
         "analyze_pressure_regulation",
         arguments.Regulation,
         "regulation",
@@ -93,7 +90,7 @@ CALCULATIONS: tuple[Calculation, ...] = (
         "saved), /nodes_below_service_pressure, and /nodes and /links as in run_simulation. Pictures: "
         "pressure_change_map.png and time_series.png.",
     ),
-    _tool(
+    water_tool(
         "calculate_demand_allocation",
         arguments.Allocation,
         "allocation",

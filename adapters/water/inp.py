@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from bs4 import UnicodeDammit
+
 from ...domain.errors import Code, Failure
 
 # EPANET reads a line of over 1023 bytes as several, so that its tail could pass for a command. It also drops
@@ -28,18 +30,12 @@ _NEEDS = {
 
 def read(path: Path) -> str:
     """The file's text, with plain line ends and spaces, and no byte order mark."""
-    content = path.read_bytes()
-    try:
-        text = content.decode()
-    except UnicodeDecodeError:
-        from charset_normalizer import from_bytes  # Slow to import, and seldom needed.
-
-        text = str(from_bytes(content).best() or "")
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8"]).unicode_markup or ""
     if "\0" in text or "[" not in text:
-        fault = "has no section such as [JUNCTIONS]" if text and "\0" not in text else "holds bytes that are not text"
+        fault = "has no section such as [JUNCTIONS]" if "\0" not in text else "holds bytes that are not text"
         raise Failure(
             Code.INVALID_INPUT,
-            f"{path.name} {fault if content else 'is empty'}. In EPANET, choose File > Export > Network to get "
+            f"{path.name} {fault if text else 'is empty'}. In EPANET, choose File > Export > Network to get "
             "an .inp file, and save it as UTF-8.",
         )
     for odd, plain in (("\r\n", "\n"), ("\r", "\n"), ("\ufeff", ""), ("\xa0", " "), ("\x1a", "")):

@@ -7,7 +7,6 @@ import attrs
 
 class Node(IntEnum):
     ELEVATION = 0  # m
-    BASE_DEMAND = 1  # L/s, of the first category only: see `Engine.demands`.
     EMITTER = 3  # L/s at 1 m of pressure. Set to 0 in mid-run, it goes on showing its last flow.
     TANK_LEVEL = 8  # m. Reads the initial level; setting it moves the present level too.
     DEMAND = 9  # L/s leaving the network, with emitters and leakage. For a tank, its inflow.
@@ -30,15 +29,11 @@ class Link(IntEnum):
     DIAMETER = 0  # mm
     LENGTH = 1  # m
     ROUGHNESS = 2  # Hazen-Williams C, Darcy-Weisbach mm or Manning n, as the file has it.
-    MINOR_LOSS = 3
     INITIAL_STATUS = 4  # 0 closed, 1 open; reads 2 for a valve that is regulating.
     INITIAL_SETTING = 5  # m for PRV, PSV and PBV; L/s for FCV; relative speed for a pump.
     FLOW = 8  # L/s
-    VELOCITY = 9  # m/s
-    HEADLOSS = 10  # m
     STATUS = 11  # Now, in a run.
     SETTING = 12  # Now, in a run.
-    POWER = 13  # kW drawn by a pump
     QUALITY = 14  # mg/L
     STATE = 16  # 2 if it is shut; 0 and 1 if only the heads keep it closed just now.
     LEAKAGE_FLOW = 28  # L/s
@@ -47,12 +42,10 @@ class Link(IntEnum):
 class Option(IntEnum):
     TRIALS = 0
     ACCURACY = 1
-    QUALITY_TOLERANCE = 2
     EMITTER_EXPONENT = 3
     DEMAND_MULTIPLIER = 4
     UNBALANCED = 14  # -1 stops the run; n continues after n more trials.
     CHECK_FREQUENCY = 15
-    MAX_CHECK = 16
     DAMP_LIMIT = 17
     EMITTER_BACKFLOW = 24
 

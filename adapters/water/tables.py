@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import attrs
-import charset_normalizer
 import pandas as pd
+from bs4 import UnicodeDammit
 
 from ...domain.errors import Code, Failure
 
@@ -168,16 +168,12 @@ def _lines(path: Path) -> list[str]:
             Code.TOO_LARGE,
             f"{path.name} is over {TABLE_BYTES_MAX // 10**6} MB. Export fewer sensors or a shorter period.",
         )
-    content = path.read_bytes()
-    try:
-        text = content.decode()  # A guess could take valid UTF-8 for something else.
-    except UnicodeDecodeError:
-        text = charset_normalizer.from_bytes(content).best()
-    if text is None or "\0" in str(text):
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8"]).unicode_markup or ""
+    if "\0" in text:
         raise Failure(Code.INVALID_INPUT, f"{path.name} is not a text table. Export it as CSV.")
-    if not str(text).strip():
+    if not text.strip():
         raise Failure(Code.INVALID_INPUT, f"{path.name} is empty. Export it again.")
-    return re.split(r"\r*\n|\r", str(text).removeprefix("\ufeff"))
+    return re.split(r"\r*\n|\r", text)
 
 
 def _key(name: str) -> str:

@@ -1,25 +1,18 @@
 """The diagnosis tools, as the queue sees them."""
 
+from functools import partial
+
 from ....ports.calculation import Calculation
+from ..catalogue import water_tool
 from .arguments import BurstDetection, BurstLocation, LeakageIdentification, SensorPlacement
 
-
-def _tool(name: str, module: str, arguments: type, description: str) -> Calculation:
-    return Calculation(
-        name=name,
-        description=description,
-        arguments=arguments,
-        function=f"{__package__}.{module}:{name}",
-        toolset="water",
-        input_bytes_max=100_000_000,
-    )
-
+_tool = partial(water_tool, input_bytes_max=100_000_000)
 
 CALCULATIONS: tuple[Calculation, ...] = (
     _tool(
         "run_burst_detection",
-        "detection",
         BurstDetection,
+        "diagnosis.detection",
         "Find out whether and when a pipe burst, from SCADA readings. Use it first when pressures or flows "
         "look odd. It learns what is normal from the readings themselves, so include a day or more before "
         "the suspected burst; a week is better. /events lists each burst with start, alarm, flow_lps and "
@@ -28,8 +21,8 @@ CALCULATIONS: tuple[Calculation, ...] = (
     ),
     _tool(
         "run_burst_location",
-        "location",
         BurstLocation,
+        "diagnosis.location",
         "Find which pipe burst, given when it began. Compares up to a day of readings on each side of "
         "burst_start with the model; readings from before, tank levels and pump flows all sharpen the answer. "
         "/candidates ranks pipes, best first, with score and flow_lps. Check /summary/clear_answer before "
@@ -37,16 +30,16 @@ CALCULATIONS: tuple[Calculation, ...] = (
     ),
     _tool(
         "run_leakage_identification",
-        "leakage",
         LeakageIdentification,
+        "diagnosis.leakage",
         "Find several leaks at once, abrupt or slowly growing, in weeks to a year of SCADA readings. /leaks "
         "gives each one's pipe, start, end, growth and flow_lps; /suspected holds those that cannot be "
         "placed. A year takes minutes. For one sudden burst use run_burst_detection and run_burst_location.",
     ),
     _tool(
         "optimize_sensor_placement",
-        "placement",
         SensorPlacement,
+        "diagnosis.placement",
         "Choose the nodes for pressure sensors that best locate bursts, or for quality sensors that best "
         "catch contamination. Needs no readings, and keeps existing sensors. /sensors lists node ids; "
         "/placements gives each one's coordinates and gain, which shows where more sensors stop paying.",

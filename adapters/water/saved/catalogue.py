@@ -1,14 +1,14 @@
 """These tools and their arguments. Servers import this at start, so it imports nothing heavy."""
 
+from functools import partial
 from pathlib import Path
 
 import attrs
 
 from ....domain.arguments import argument
 from ....domain.writes import check_name
-from ....ports.calculation import Calculation
 from ..arguments import Change, OnNetwork, PressureDriven
-from ..catalogue import NETWORK_BYTES_MAX
+from ..catalogue import water_tool
 
 
 @attrs.frozen(kw_only=True)
@@ -37,23 +37,13 @@ class Comparison(PressureDriven):
     other: Path = argument("What to compare with network: another file, or scenario:NAME.")
 
 
-def _tool(name: str, kind: type, module: str, description: str, *, writes: bool) -> Calculation:
-    return Calculation(
-        name=name,
-        description=description,
-        arguments=kind,
-        function=f"{__package__}.{module}:{name}",
-        toolset="scenarios",
-        writes=writes,
-        input_bytes_max=NETWORK_BYTES_MAX,
-    )
-
+_tool = partial(water_tool, toolset="scenarios")
 
 CALCULATIONS = (
     _tool(
         "save_simulation_scenario",
         Scenario,
-        "drafts",
+        "saved.drafts",
         "Save a network with what-if changes in the project, for good. Any water tool then takes "
         'network="scenario:NAME".',
         writes=True,
@@ -61,17 +51,16 @@ CALCULATIONS = (
     _tool(
         "create_sensor_placement",
         Placement,
-        "drafts",
+        "saved.drafts",
         "Save a set of sensor sites in the project, for good. It exports as CSV or GeoJSON.",
         writes=True,
     ),
     _tool(
         "compare_scenarios",
         Comparison,
-        "comparison",
+        "saved.comparison",
         "Simulate two networks or saved scenarios (scenario:NAME), pressure-driven, and report what differs, as other "
         "minus network: /summary, /largest_pressure_changes, /largest_flow_changes, and over /times_s "
         "/nodes/ID/pressure_change_m and /links/ID/flow_change_lps. Pictures: change_map.png and time_series.png.",
-        writes=False,
     ),
 )

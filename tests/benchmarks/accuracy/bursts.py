@@ -93,12 +93,16 @@ def location_l_town(seed, share):
 
 
 def _against_plain(place, seed, count, flows):
-    plain, ours, matching = Tally(), Tally(), plain_matching(place, np.mean(flows))
+    plain, matching = Tally(), plain_matching(place, np.mean(flows))
+    ours = {"pressures alone": Tally()} | ({"with tanks and pumps": Tally()} if len(place.network.tanks) else {})
     for case in cases(place, seed, count, flows):
         plain.distances.append(place.distance_m(case[0], matching(*case[3:])))
-        ours.locate(place, case)
+        for name, tally in ours.items():
+            tally.locate(place, case, boundaries=name != "pressures alone")
+        print("   ", *(f"{tally.distances[-1]:.0f} m" for tally in (plain, *ours.values())), flush=True)
     yield f"plain sensitivity matching: {plain}", None
-    yield f"pressures alone: {ours}", (~ours.hits).sum() <= 2 / 3 * (~plain.hits).sum()
+    for name, tally in ours.items():
+        yield f"{name}: {tally}", (~tally.hits).sum() <= 2 / 3 * (~plain.hits).sum()
 
 
 def location_net6(seed, share):
