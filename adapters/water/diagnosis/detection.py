@@ -22,6 +22,7 @@ _MEANINGS = {
     "recovery": "Less water is leaving than before, as after a repair.",
     "sensor": "One sensor shifted alone, which suggests a fault in it.",
     "passing": "It did not last, as with a hydrant or a pump change.",
+    "unsettled": "It came within a day of a burst, before the new normal was known: a second burst, or a pump.",
 }
 
 
@@ -46,7 +47,7 @@ def run_burst_detection(arguments: BurstDetection, context: Context) -> dict[str
     changes, levels = find_changes(
         series, arguments.threshold, lambda share: context.progress(0.8 + 0.2 * share, "Looking for changes")
     )
-    events, others = [], []
+    events, others, settled_s = [], [], 0
     for change in changes:
         found = {
             "start": clock.text(times[change.start]),
@@ -63,13 +64,18 @@ def run_burst_detection(arguments: BurstDetection, context: Context) -> dict[str
                 for at in np.argsort(-np.abs(change.shift))[:5]
             ],
         }
-        if change.kind == "burst":
+        if change.kind == "burst" and times[change.alarm] < settled_s:
+            others.append({"kind": "unsettled", "meaning": _MEANINGS["unsettled"], **found, "flow_lps": None})
+        elif change.kind == "burst":
             events.append(found)
+            settled_s = times[change.alarm] + DAY_S
         else:
             others.append({"kind": change.kind, "meaning": _MEANINGS[change.kind], **found})
     notes = [*readings.warnings, *scale_warnings(model, readings, track)]
     if others:
-        notes.append(f"{len(others)} other changes do not look like bursts: see /other_changes.")
+        notes.append(f"{len(others)} other changes are not counted as bursts: see /other_changes.")
+    if unsettled := [other["start"] for other in others if other["kind"] == "unsettled"]:
+        notes.append(f"A further change at {', '.join(unsettled)} may be a second burst: try run_burst_location on it.")
     if times[-1] - times[0] < 2 * DAY_S:
         notes.append("With under two days of readings, only large bursts stand out. Add earlier readings.")
     context.picture("detection.png", _chart(readings, track, series, changes, levels, arguments.threshold))

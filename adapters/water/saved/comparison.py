@@ -46,7 +46,7 @@ def compare_scenarios(arguments: Comparison, context: Context) -> Result:
     flow = signs * second.flows_lps[np.ix_(second_rows, their_links)] - first.flows_lps[np.ix_(first_rows, links)]
     node_ids, link_ids = [junction_ids[n] for n in nodes], [first.network.link_ids[n] for n in links]
     largest = _largest(pressure, node_ids, times_s, "node", "pressure_change_m")
-    _draw(context, first, second, nodes, _extremes(pressure)[0], largest[0]["node"])
+    _draw(context, first, second, nodes, pressure.mean(axis=0), largest[0]["node"])
     return {
         "summary": {
             "largest_pressure_drop_m": number(max(-pressure.min(), 0)),
@@ -56,6 +56,7 @@ def compare_scenarios(arguments: Comparison, context: Context) -> Result:
             "other": _headlines(second),
             "assumptions": [
                 "Changes are other minus network, over the duration of network.",
+                "Pumps may switch at other times in the two, so the largest changes can be brief. The map shows means.",
                 *common_assumptions(first),
             ],
         },
@@ -137,7 +138,7 @@ def _draw(context: Context, first: Run, second: Run, nodes: Any, changes_m: Any,
     node = first.network.node(node_id)
     layer = sheet.nodes("Change (m)", nodes[order], "viridis", changes_m[order].round(2))
     spot = sheet.spots("Largest change", [node], "#d7191c", "v")
-    context.picture("change_map.png", sheet.map("Largest pressure change at each junction", [layer], [spot]))
+    context.picture("change_map.png", sheet.map("Mean change in pressure at each junction", [layer], [spot]))
     curves = [
         maps.curve("other", second.times_s, second.pressures_m[:, second.network.node(node_id)]),
         maps.curve("network", first.times_s, first.pressures_m[:, node], "dashed"),

@@ -46,6 +46,15 @@ def test_the_linearisation_agrees_with_solving_again(town, tmp_path, monkeypatch
         np.testing.assert_allclose(linear.to_level[:, 0], (higher - plain) / 0.1, rtol=0.03, atol=2e-3)
 
 
+def test_a_second_burst_within_a_day_is_flagged_but_not_sized(run, main, main_readings):
+    result = run("run_burst_detection", network=main, pressures=main_readings([0] * 120 + [5] * 60 + [12] * 30))
+    assert (len(result["events"]), [(c["kind"], c["flow_lps"]) for c in result["other_changes"]]) == (
+        1,
+        [("unsettled", None)],
+    )
+    assert "may be a second burst" in " ".join(result["warnings"])
+
+
 def test_a_burst_worked_out_by_hand_is_dated_placed_and_sized(run, main, main_readings):
     pressures = main_readings([0] * 120 + [5] * 40)
     (event,) = run("run_burst_detection", network=main, pressures=pressures)["events"]
