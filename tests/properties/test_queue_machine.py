@@ -70,8 +70,13 @@ class Queue(RuleBasedStateMachine):
 
     @initialize(executor=st.sampled_from(Executor))
     def begin(self, executor):
+        """With work under way, since a history that must first get there seldom does."""
         self.executor = executor
-        self.world.worker(executor=executor).maintain()
+        self.start_or_resume()
+        self.submit_in_run(0)
+        self.submit(BOB, "a", 1, None)
+        self.preview_and_write("x", 1, True, ADA)
+        self.world.worker(executor=executor).tick()
 
     # Callers
 
@@ -324,7 +329,7 @@ class Queue(RuleBasedStateMachine):
 def test_every_history_keeps_the_promises(open_store, request):
     seen = Counter()
     # The memory store is the quick one, so it goes through the most histories.
-    examples = settings().max_examples * (2 if "memory" in request.node.name else 0.3)
+    examples = settings().max_examples * (2 if "memory" in request.node.name else 0.5)
     run_state_machine_as_test(
         lambda: Queue(open_store, seen), settings=settings(max_examples=int(examples), stateful_step_count=60)
     )
