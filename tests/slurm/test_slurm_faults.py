@@ -94,7 +94,8 @@ def test_the_guard_refuses_a_second_run_while_no_worker_watches(site, slurm):
     job.worker.kill()
     requeue(slurm, job.number)
     until(lambda: slurm.jobs(job.id) == {job.number: "PENDING"})
-    slurm.run("scontrol", "update", f"JobId={job.number}", "StartTime=now")
+    # slurmd drops a launch that comes within the second in which the job was killed.
+    slurm.run("scontrol", "update", f"JobId={job.number}", "StartTime=now+3")
     (output,) = site.home.glob("jobs/*/slurm.out")
     until(lambda: "has been started before" in output.read_text())
     site.worker()
