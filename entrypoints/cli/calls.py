@@ -20,7 +20,7 @@ _job_argument = click.argument("job_id", metavar="ID")
 @click.argument("tool")
 @click.argument("assignments", metavar="[NAME=VALUE]...", nargs=-1)
 @_json_option
-@on_line
+@on_line(calculates=True)
 async def run(line: Line, tool: str, assignments: tuple[str, ...], as_json: bool) -> None:
     """Submit a calculation, wait for it, and print its summary. Ctrl-C leaves the job running.
 
@@ -45,7 +45,7 @@ def jobs() -> None:
 @click.option("--status", type=click.Choice([status.value for status in Status]))
 @click.option("--limit", type=click.IntRange(1), default=20, show_default=True)
 @_json_option
-@on_line
+@on_line()
 async def list_jobs(line: Line, status: str | None, limit: int, as_json: bool) -> None:
     """Newest first."""
     found: list[dict[str, Any]] = []
@@ -64,7 +64,7 @@ async def list_jobs(line: Line, status: str | None, limit: int, as_json: bool) -
 @jobs.command()
 @_job_argument
 @_json_option
-@on_line
+@on_line()
 async def show(line: Line, job_id: str, as_json: bool) -> None:
     """A job's status."""
     _print((await line.call("get_calculation_job", {"job_id": job_id}))[0]["data"], as_json)
@@ -73,7 +73,7 @@ async def show(line: Line, job_id: str, as_json: bool) -> None:
 @jobs.command()
 @_job_argument
 @_json_option
-@on_line
+@on_line()
 async def cancel(line: Line, job_id: str, as_json: bool) -> None:
     """Cancel a job."""
     _print((await line.call("cancel_calculation_job", {"job_id": job_id}))[0]["data"], as_json)
@@ -82,7 +82,7 @@ async def cancel(line: Line, job_id: str, as_json: bool) -> None:
 @jobs.command()
 @_job_argument
 @_json_option
-@on_line
+@on_line()
 async def logs(line: Line, job_id: str, as_json: bool) -> None:
     """What a job has printed so far."""
     text = "".join([page["data"] async for page in results.pages(line, "get_calculation_log", {"job_id": job_id})])
@@ -94,7 +94,7 @@ async def logs(line: Line, job_id: str, as_json: bool) -> None:
 @click.argument("path", default="")
 @_json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print a table: the series or the records under PATH.")
-@on_line
+@on_line()
 async def result(line: Line, job_id: str, path: str, as_json: bool, as_csv: bool) -> None:
     """A job's summary, or all that lies at PATH, a JSON Pointer. Redirect /files/NAME to save a file."""
     reply, pictures = await line.call("get_calculation_result", {"job_id": job_id, "data_path": path})

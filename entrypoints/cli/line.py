@@ -91,16 +91,19 @@ async def _open(url: str | None, calculates: bool) -> AsyncGenerator[Line]:
         front.close()
 
 
-def on_line(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
-    """Gives a command the option --url, and a `Line` as its first argument."""
+def on_line(*, calculates: bool = False) -> Callable[[Callable[..., Awaitable[None]]], Callable[..., None]]:
+    """Gives a command the option --url, and a `Line` as its first argument: to all tools if it `calculates`."""
 
-    @url_option
-    @wraps(command)
-    def run(url: str | None, **options: Any) -> None:
-        async def connected() -> None:
-            async with _open(url, calculates="tool" in options) as line:
+    def decorate(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
+        async def connected(url: str | None, options: dict[str, Any]) -> None:
+            async with _open(url, calculates) as line:
                 await command(line, **options)
 
-        anyio.run(connected)
+        @url_option
+        @wraps(command)
+        def run(url: str | None, **options: Any) -> None:
+            anyio.run(connected, url, options)
 
-    return run
+        return run
+
+    return decorate

@@ -20,7 +20,7 @@ from ...domain.services.jobs import Receipt, Submission
 from ...domain.writes import draft_of
 from ...ports.calculation import Calculation
 from .front import Front
-from .job_tools import Part
+from .pages import Part
 from .tool import Call, Reply, Tool, in_thread, operation_id
 
 _PICTURES_MAX = 3
@@ -113,12 +113,12 @@ class CalculationTool:
     def _answer(self, arguments: Any, call: Call) -> Reply:
         asked: Answering = call.options
         with self._calculated(arguments, call, Role.VIEWER) as (request, result):
-            excerpt = result.excerpt(asked.data_path, asked.offset, asked.limit)
+            excerpt = asked.of(result)
             if asked.run_id is not None:
                 evidence_id = self.front.app.investigations.witness(call.caller, asked.run_id, request, result)
-                if asked.data_path in ("", "/"):
+                if asked.is_overview:
                     excerpt.data["evidence_id"] = evidence_id
-            if asked.data_path in ("", "/") and not asked.offset:
+            if asked.is_overview and not asked.offset:
                 pictures = tuple(image for _, image in islice(result.images(), _PICTURES_MAX))
                 excerpt = attrs.evolve(excerpt, images=pictures)
             return Reply.of(excerpt)

@@ -15,7 +15,8 @@ from ...domain.jobs.result import IMAGE_BYTES_MAX, Image, Result
 from ...domain.services.sessions import Sessions
 from ...domain.sessions.project import Reference
 from ..sessions import cases_of
-from .session_front import InContext, SessionFront, page_reply, project_reply
+from .pages import Span, page_reply
+from .session_front import InContext, SessionFront, project_reply
 from .tool import Call, Reply
 
 _STEP = "From 0, the initial state; -1 is the last."
@@ -54,10 +55,8 @@ class Export(OfView):
 
 
 @attrs.frozen(kw_only=True)
-class ReadVector(OfCase):
+class ReadVector(Span, OfCase):
     vector: str = argument("Such as FOPR or WBHP:INJ.")
-    limit: int | None = argument("Values per page; fewer come if they do not fit.", default=None, minimum=1)
-    offset: int = argument("Where the page starts, from 0.", default=0, minimum=0)
 
 
 @attrs.frozen(kw_only=True)
@@ -119,11 +118,8 @@ def offer_case_tools(desk: SessionFront) -> None:
     @desk.tool("A case's summary vector by date, in the deck's units.", ReadVector, read_only=True)
     def read_summary_vector(given: ReadVector, sessions: Sessions, _: Call) -> Any:
         found = cases_of(sessions).vector(given.case, given.vector)
-        rows = [
-            {
-                "date": date.isoformat(),
-                "value": spell(float(f"{value:.7g}")),
-            }  # The files hold no more digits.
+        rows = [  # The files hold no more than seven digits.
+            {"date": date.isoformat(), "value": spell(float(f"{value:.7g}"))}
             for date, value in zip(found.dates, found.values, strict=True)
         ]
         return page_reply(rows, given.offset, given.limit)

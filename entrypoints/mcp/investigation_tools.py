@@ -1,5 +1,6 @@
 """The tools that start, keep and finish investigations."""
 
+from functools import partial
 from typing import Any
 
 import attrs
@@ -9,11 +10,10 @@ from ...domain.investigations.investigation import LEASE_S, Conclusion
 from ...domain.jobs.result import Result
 from ...domain.services.investigations import Dated
 from .front import Front, moment
-from .job_tools import Part
+from .pages import Part
 from .saved_tools import exported
-from .tool import Call, Reply, Tool, in_thread, operation_id
+from .tool import Call, Reply, Tool, Toolset, operation_id
 
-TOOLSET = "investigations"
 _QUESTION_CHARACTERS_MAX = 1000
 _NOTE_CHARACTERS_MAX = 10_000
 
@@ -68,22 +68,43 @@ class Lookup:
 
 
 def investigation_tools(front: Front) -> list[Tool]:
-    cases = front.app.investigations
+    cases, offered = front.app.investigations, Toolset("investigations")
+    tool = partial(offered.tool, repeatable=True)
 
-    def start(arguments: Start, call: Call) -> Reply:
+    @tool(
+        "Begin an inquiry that will end in a report. Pass the run_id that it returns to every calculation; "
+        "reading such a result archives it as evidence, which the report can cite.",
+        Start,
+        repeatable=False,
+    )
+    def start_investigation(arguments: Start, call: Call) -> Reply:
         operation = operation_id(arguments.request_id, call)
         return Reply("result", _view(cases.start(call.caller, arguments.question, arguments.lease_seconds, operation)))
 
-    def resume(arguments: Resume, call: Call) -> Reply:
+    @tool("After LEASE_EXPIRED: go on with a new run_id, which inherits the jobs, evidence and notes.", Resume)
+    def resume_investigation(arguments: Resume, call: Call) -> Reply:
         return Reply("result", _view(cases.resume(call.caller, arguments.investigation_id, arguments.lease_seconds)))
 
-    def note(arguments: Noting, call: Call) -> Reply:
+    @tool("Add a working note, at any time, and renew the lease.", Noting)
+    def save_investigation_progress(arguments: Noting, call: Call) -> Reply:
         return Reply("result", _view(cases.note(call.caller, arguments.run_id, arguments.notes)))
 
-    def finish(conclusion: Conclusion, call: Call) -> Reply:
+    @tool(
+        "End an investigation for good, with a report or as insufficient_data. Refused while one of its jobs is "
+        "open. Each finding cites evidence: the evidence_id of a result that you have read, never a receipt.",
+        Conclusion,
+        options=InRun,
+    )
+    def finish_investigation(conclusion: Conclusion, call: Call) -> Reply:
         return Reply("result", _view(cases.conclude(call.caller, call.options.run_id, conclusion)))
 
-    def read(arguments: Lookup, call: Call) -> Reply:
+    @tool(
+        "An investigation's status, run_id, notes and evidence (/evidence/ID), or a list of yours.",
+        Lookup,
+        options=Part,
+        read_only=True,
+    )
+    def get_investigation(arguments: Lookup, call: Call) -> Reply:
         if arguments.investigation_id is None:
             whole, path = {"investigations": [_view(dated) for dated in cases.all(call.caller)]}, "/investigations"
         else:
@@ -99,56 +120,16 @@ def investigation_tools(front: Front) -> list[Tool]:
         part: Part = call.options
         return Reply.of(Result.of(whole).excerpt(part.data_path or path, part.offset, part.limit))
 
-    def export(arguments: Named, call: Call) -> Reply:
+    @tool(
+        "A finished investigation as one HTML page with its plots. Says where the user finds it.",
+        Named,
+        read_only=True,
+        slow=True,
+    )
+    def export_investigation_report(arguments: Named, call: Call) -> Reply:
         return exported(front, call, "report", arguments.investigation_id, None)
 
-    def tool(name: str, arguments: type, answer: Any, description: str, **traits: Any) -> Tool:
-        traits = {"repeatable": True} | traits
-        return Tool(
-            name=name, description=description, toolset=TOOLSET, arguments=arguments, answer=in_thread(answer), **traits
-        )
-
-    return [
-        tool(
-            "start_investigation",
-            Start,
-            start,
-            "Begin an inquiry that will end in a report. Pass the run_id that it returns to every calculation; "
-            "reading such a result archives it as evidence, which the report can cite.",
-            repeatable=False,
-        ),
-        tool(
-            "resume_investigation",
-            Resume,
-            resume,
-            "After LEASE_EXPIRED: go on with a new run_id, which inherits the jobs, evidence and notes.",
-        ),
-        tool("save_investigation_progress", Noting, note, "Add a working note, at any time, and renew the lease."),
-        tool(
-            "get_investigation",
-            Lookup,
-            read,
-            "An investigation's status, run_id, notes and evidence (/evidence/ID), or a list of yours.",
-            options=Part,
-            read_only=True,
-        ),
-        tool(
-            "finish_investigation",
-            Conclusion,
-            finish,
-            "End an investigation for good, with a report or as insufficient_data. Refused while one of its jobs is "
-            "open. Each finding cites evidence: the evidence_id of a result that you have read, never a receipt.",
-            options=InRun,
-        ),
-        tool(
-            "export_investigation_report",
-            Named,
-            export,
-            "A finished investigation as one HTML page with its plots. Says where the user finds it.",
-            read_only=True,
-            slow=True,
-        ),
-    ]
+    return offered.tools
 
 
 def _view(dated: Dated) -> dict[str, Any]:

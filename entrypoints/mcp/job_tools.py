@@ -7,7 +7,8 @@ from ...domain.jobs import paging
 from ...domain.jobs.job import Status
 from .desk import ALWAYS_OFFERED
 from .front import Front, view
-from .tool import Call, Reply, Tool, in_thread
+from .pages import Offset, Part
+from .tool import Call, Reply, Tool, Toolset
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -23,17 +24,6 @@ class Wait(JobName):
 
 
 @attrs.frozen(kw_only=True, slots=False)
-class Part:
-    data_path: str = argument("A JSON Pointer into the result, such as /summary.", default="")
-    limit: int | None = argument(
-        f"Items per page (default {paging.ITEMS_DEFAULT}); fewer come if they do not fit.",
-        default=None,
-        minimum=1,
-    )
-    offset: int = argument("Where the page starts, from 0.", default=0, minimum=0)
-
-
-@attrs.frozen(kw_only=True, slots=False)
 class ResultPart(Part, JobName):
     pass
 
@@ -44,33 +34,47 @@ class LogPart(JobName):
 
 
 @attrs.frozen(kw_only=True)
-class Listing:
+class Listing(Offset):
     run_id: str | None = argument("Only the jobs of this investigation run, inherited ones too.", default=None)
     status: Status | None = argument("Only jobs in this status.", default=None)
-    limit: int = argument(
-        "Jobs per page (default 20); fewer come if they do not fit.",
-        default=20,
-        minimum=1,
-    )
-    offset: int = argument("Where the page starts, from 0.", default=0, minimum=0)
+    limit: int = argument("Jobs per page (default 20); fewer come if they do not fit.", default=20, minimum=1)
 
 
 def job_tools(front: Front) -> list[Tool]:
-    jobs = front.app.jobs
+    jobs, offered = front.app.jobs, Toolset(ALWAYS_OFFERED)
 
-    async def get(arguments: Wait, call: Call) -> Reply:
+    @offered.tool(
+        "A job's status and progress. Pass wait_seconds=50 to wait for it to end, and call again "
+        "while it is queued, running or cancel_requested. It ends as succeeded, failed, cancelled, timed_out or "
+        "interrupted (its worker was lost: effects may have happened, and it is never run again).",
+        Wait,
+        read_only=True,
+    )
+    async def get_calculation_job(arguments: Wait, call: Call) -> Reply:
         return Reply("task", await front.wait(call, arguments.job_id, arguments.wait_seconds))
 
-    def result(arguments: ResultPart, call: Call) -> Reply:
+    @offered.tool(
+        "A succeeded job's result. With no data_path: its summary, its warnings and the paths that "
+        "exist. With one: that value, paged if it is a list or a map; /files/NAME.png gives a picture. "
+        "A part shown as {cut, data_path} is read at that path. Before success it returns the job instead.",
+        ResultPart,
+        read_only=True,
+    )
+    def get_calculation_result(arguments: ResultPart, call: Call) -> Reply:
         job, found, is_evidence = jobs.result(call.caller, arguments.job_id)
         if found is None:
             return Reply("task", front.attend(job))
-        if arguments.data_path not in ("", "/"):
-            return Reply.of(found.excerpt(arguments.data_path, arguments.offset, arguments.limit))
+        if not arguments.is_overview:
+            return Reply.of(arguments.of(found))
         notes = {"evidence_id": job.id if is_evidence else None, "receipt": job.receipt}
         return Reply("result", {"job_id": job.id} | found.overview() | {k: v for k, v in notes.items() if v})
 
-    def listing(arguments: Listing, call: Call) -> Reply:
+    @offered.tool(
+        "Your jobs, newest first. After a lost reply or a restart, look here before you submit again.",
+        Listing,
+        read_only=True,
+    )
+    def list_calculation_jobs(arguments: Listing, call: Call) -> Reply:
         found, total = jobs.list(
             call.caller, arguments.status, min(arguments.limit, 100), arguments.offset, arguments.run_id
         )
@@ -79,56 +83,17 @@ def job_tools(front: Front) -> list[Tool]:
         shown = paging.fitting(map(view, found))
         return Reply("result", shown, paging.page_of(arguments.offset, arguments.limit, total, len(shown)))
 
-    def cancel(arguments: JobName, call: Call) -> Reply:
+    @offered.tool(
+        "Cancel a job. A queued one ends at once; a running one is cancel_requested until all its "
+        "processes are gone. It undoes nothing, and a job that has ended stays as it is.",
+        JobName,
+        repeatable=True,
+    )
+    def cancel_calculation_job(arguments: JobName, call: Call) -> Reply:
         return Reply("task", front.attend(jobs.cancel(call.caller, arguments.job_id)))
 
-    def log(arguments: LogPart, call: Call) -> Reply:
+    @offered.tool("What a job has printed, also while it runs.", LogPart, read_only=True)
+    def get_calculation_log(arguments: LogPart, call: Call) -> Reply:
         return Reply("result", *jobs.log(call.caller, arguments.job_id, arguments.offset))
 
-    return [
-        Tool(
-            name="get_calculation_job",
-            description="A job's status and progress. Pass wait_seconds=50 to wait for it to end, and call again "
-            "while it is queued, running or cancel_requested. It ends as succeeded, failed, cancelled, timed_out or "
-            "interrupted (its worker was lost: effects may have happened, and it is never run again).",
-            toolset=ALWAYS_OFFERED,
-            arguments=Wait,
-            answer=get,
-            read_only=True,
-        ),
-        Tool(
-            name="get_calculation_result",
-            description="A succeeded job's result. With no data_path: its summary, its warnings and the paths that "
-            "exist. With one: that value, paged if it is a list or a map; /files/NAME.png gives a picture. "
-            "A part shown as {cut, data_path} is read at that path. Before success it returns the job instead.",
-            toolset=ALWAYS_OFFERED,
-            arguments=ResultPart,
-            answer=in_thread(result),
-            read_only=True,
-        ),
-        Tool(
-            name="list_calculation_jobs",
-            description="Your jobs, newest first. After a lost reply or a restart, look here before you submit again.",
-            toolset=ALWAYS_OFFERED,
-            arguments=Listing,
-            answer=in_thread(listing),
-            read_only=True,
-        ),
-        Tool(
-            name="cancel_calculation_job",
-            description="Cancel a job. A queued one ends at once; a running one is cancel_requested until all its "
-            "processes are gone. It undoes nothing, and a job that has ended stays as it is.",
-            toolset=ALWAYS_OFFERED,
-            arguments=JobName,
-            answer=in_thread(cancel),
-            repeatable=True,
-        ),
-        Tool(
-            name="get_calculation_log",
-            description="What a job has printed, also while it runs.",
-            toolset=ALWAYS_OFFERED,
-            arguments=LogPart,
-            answer=in_thread(log),
-            read_only=True,
-        ),
-    ]
+    return offered.tools

@@ -11,10 +11,8 @@ from ...domain.jobs.result import Result
 from ...domain.writes import Saved
 from .. import exports
 from .front import Front
-from .job_tools import Part
-from .tool import Call, Reply, Tool, in_thread
-
-TOOLSET = "scenarios"
+from .pages import Offset, Part, page_reply
+from .tool import Call, Reply, Tool, Toolset
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -31,57 +29,46 @@ class Exporting(Named):
 
 
 @attrs.frozen(kw_only=True)
-class Listing:
+class Listing(Offset):
     kind: Literal["scenario", "placement"] | None = argument("Default: both.", default=None)
-    offset: int = argument("Where the page starts, from 0.", default=0, minimum=0)
 
 
 def saved_tools(front: Front) -> list[Tool]:
-    writes = front.app.writes
+    writes, offered = front.app.writes, Toolset("scenarios")
 
-    def listing(arguments: Listing, call: Call) -> Reply:
+    @offered.tool(
+        "The project's saved scenarios and sensor placements. Any water tool takes "
+        'network="scenario:NAME" in place of a file.',
+        Listing,
+        read_only=True,
+    )
+    def list_saved(arguments: Listing, call: Call) -> Reply:
         found = [_heading(one) for one in writes.all_saved(call.caller) if arguments.kind in (None, one.draft.kind)]
-        return Reply("result", *paging.paged(found, "", arguments.offset, None))
+        return page_reply(found, arguments.offset)
 
-    def read(arguments: Named, call: Call) -> Reply:
-        saved, part = writes.saved(call.caller, arguments.kind, arguments.name), call.options
+    @offered.tool(
+        "A saved scenario's changes or a saved placement's sensors, with who approved it and when.",
+        Named,
+        options=Part,
+        read_only=True,
+    )
+    def get_saved(arguments: Named, call: Call) -> Reply:
+        saved = writes.saved(call.caller, arguments.kind, arguments.name)
         whole = (
             _heading(saved) | dict(saved.draft.content) | {"saved_files": saved.draft.files, "receipt": saved.receipt}
         )
-        return Reply.of(Result.of(whole).excerpt(part.data_path, part.offset, part.limit))
+        return Reply.of(call.options.of(Result.of(whole)))
 
-    def export(arguments: Exporting, call: Call) -> Reply:
+    @offered.tool(
+        "A saved scenario as an EPANET file, or a placement as CSV or GeoJSON. Says where the user "
+        "finds the file, and gives its text if that is short.",
+        Exporting,
+        read_only=True,
+    )
+    def export_saved(arguments: Exporting, call: Call) -> Reply:
         return exported(front, call, arguments.kind, arguments.name, arguments.format)
 
-    return [
-        Tool(
-            name="list_saved",
-            description="The project's saved scenarios and sensor placements. Any water tool takes "
-            'network="scenario:NAME" in place of a file.',
-            toolset=TOOLSET,
-            arguments=Listing,
-            answer=in_thread(listing),
-            read_only=True,
-        ),
-        Tool(
-            name="get_saved",
-            description="A saved scenario's changes or a saved placement's sensors, with who approved it and when.",
-            toolset=TOOLSET,
-            arguments=Named,
-            options=Part,
-            answer=in_thread(read),
-            read_only=True,
-        ),
-        Tool(
-            name="export_saved",
-            description="A saved scenario as an EPANET file, or a placement as CSV or GeoJSON. Says where the user "
-            "finds the file, and gives its text if that is short.",
-            toolset=TOOLSET,
-            arguments=Exporting,
-            answer=in_thread(export),
-            read_only=True,
-        ),
-    ]
+    return offered.tools
 
 
 def exported(front: Front, call: Call, kind: str, name: str, form: str | None) -> Reply:

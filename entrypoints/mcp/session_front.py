@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from ...domain.sessions.connection import Connection
 from ...domain.sessions.project import Context, Kind, ProjectState, Reference
 from ..sessions import new_bindings, sessions_of
 from .front import Front
-from .tool import Call, Nothing, Reply, Tool, in_thread
+from .tool import Call, Nothing, Reply, Toolset
 
 _OBJECTS_COST_MAX = paging.DATA_COST_MAX - 6000  # Leaves room for the rest of a reply.
 
@@ -34,7 +35,7 @@ class InContext:
 class SessionFront:
     def __init__(self, front: Front) -> None:
         self.front = front
-        self.tools: list[Tool] = []
+        self.offered = Toolset("resinsight")
         self._bindings: Bindings | None = None
         self._building = threading.Lock()
 
@@ -54,21 +55,11 @@ class SessionFront:
         """Offer a function, under its name. It returns a `Reply`, or just the data of one."""
 
         def offer(function: Callable[[Any, Sessions, Call], Any]) -> None:
-            def answer(given: Any, call: Call) -> Reply:
+            @self.offered.tool(description, arguments, read_only=read_only, slow=True)
+            @wraps(function)
+            def _(given: Any, call: Call) -> Reply:
                 found = function(given, self.sessions(call, Role.VIEWER if read_only else Role.ANALYST), call)
                 return found if isinstance(found, Reply) else Reply("result", found)
-
-            self.tools.append(
-                Tool(
-                    name=function.__name__,
-                    description=description,
-                    toolset="resinsight",
-                    arguments=arguments,
-                    answer=in_thread(answer),
-                    read_only=read_only,
-                    slow=True,
-                )
-            )
 
         return offer
 
@@ -103,9 +94,3 @@ def connection_view(connection: Connection) -> dict[str, Any]:
         "version": at.version,
         "log": at.log and str(at.log),
     }
-
-
-def page_reply(rows: list[Any], offset: int, limit: int | None = None) -> Reply:
-    limit = limit or paging.ITEMS_DEFAULT
-    shown = paging.fitting(rows[offset : offset + limit])
-    return Reply("result", shown, paging.page_of(offset, limit, len(rows), len(shown)))

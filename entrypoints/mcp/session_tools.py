@@ -13,15 +13,8 @@ from ...domain.sessions.records import Checkpoint, Session
 from ..sessions import installed
 from .case_tools import offer_case_tools
 from .front import Front, moment
-from .session_front import (
-    InContext,
-    InSession,
-    SessionFront,
-    connection_view,
-    described,
-    page_reply,
-    project_reply,
-)
+from .pages import Offset, page_reply
+from .session_front import InContext, InSession, SessionFront, connection_view, described, project_reply
 from .tool import Call, Reply, Tool
 
 _RENEWS = "Earlier contexts and references become stale; the reply has the new ones."
@@ -30,11 +23,6 @@ _RENEWS = "Earlier contexts and references become stale; the reply has the new o
 @attrs.frozen(kw_only=True, slots=False)
 class Named:
     name: str = argument("What you will know it by.")
-
-
-@attrs.frozen(kw_only=True, slots=False)
-class Offset:
-    offset: int = argument("Where the list starts, from 0.", default=0, minimum=0)
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -88,7 +76,7 @@ def session_tools(front: Front) -> list[Tool]:
     desk = SessionFront(front)
     for offer in (_offer_connection_tools, _offer_project_tools, _offer_checkpoint_tools, offer_case_tools):
         offer(desk)
-    return desk.tools
+    return desk.offered.tools
 
 
 def _offer_connection_tools(desk: SessionFront) -> None:

@@ -1,5 +1,6 @@
 """What a tool is, apart from the protocol. The command line calls the same tools without importing `mcp`."""
 
+import inspect
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -77,6 +78,22 @@ class Tool:
     repeatable: bool = False  # The same call with the same call id changes nothing more.
     queued: bool = False  # Answers with a job's receipt.
     slow: bool = False  # Keeps a thread for seconds, so it must not take those of the quick tools.
+
+
+@attrs.frozen
+class Toolset:
+    name: str
+    tools: list[Tool] = attrs.Factory(list[Tool])
+
+    def tool(self, description: str, arguments: type = Nothing, **traits: Any) -> Callable[[Callable[..., Any]], None]:
+        """Offer a function of the arguments and the call, under its own name. One that blocks gets a thread."""
+
+        def offer(function: Callable[..., Any]) -> None:
+            answer = function if inspect.iscoroutinefunction(function) else in_thread(function)
+            tool = partial(Tool, name=function.__name__, description=description, toolset=self.name)
+            self.tools.append(tool(arguments=arguments, answer=answer, **traits))
+
+        return offer
 
 
 def operation_id(request_id: str | None, call: Call) -> str | None:
