@@ -124,13 +124,21 @@ class Burst(PressureDriven):
 @attrs.frozen(kw_only=True)
 class Contaminant(PressureDriven):
     node: str = argument("Node where the contaminant enters.")
-    mass_rate_mg_per_min: float = argument("Mass injected per minute.", above=0, maximum=1e15)
+    mass_rate_mg_per_min: float | None = argument(
+        "Mass injected per minute. Give this or concentration_mg_per_l.", default=None, above=0, maximum=1e15
+    )
+    concentration_mg_per_l: float | None = argument(
+        "Added to all water that leaves the node, as at a polluted source.", default=None, above=0, maximum=1e7
+    )
     start_s: int = _seconds("When injection begins, in seconds from the start of the run. Default 0.", 0)
     injection_s: int | None = _seconds("Seconds that it lasts. Default: to the end of the run.", None, 1)
     decay_per_day: float = argument("First-order decay rate. Default 0.", default=0.0, minimum=0, maximum=100)
     threshold_mg_per_l: float = argument(
         "Water above this concentration counts as contaminated. Default 0.01.", default=0.01, minimum=1e-9
     )
+
+    def __attrs_post_init__(self) -> None:
+        _exactly_one(self, "mass_rate_mg_per_min", "concentration_mg_per_l")
 
 
 @attrs.frozen(kw_only=True)

@@ -31,7 +31,7 @@ def run_burst_simulation(arguments: Burst, context: Context) -> Result:
 
     mark = sheet.marks("Burst", place, "#e6007e", "*", 1.9, [arguments.pipe or arguments.node or ""])
     context.picture("pressure_drop_map.png", compared.drop_map(sheet, f"Burst {where}: pressure drop", [mark], around))
-    flow = Panel("Flow (L/s)", [maps.curve("Burst", compared.run.times_s, series["flow_lps"])])
+    flow = Panel("Flow (L/s)", [compared.curve("Burst", series["flow_lps"])])
     context.picture("time_series.png", compared.chart(f"Burst {where}", [flow], ("Burst", "Repaired")))
     summary = {
         "lost_volume_m3": number(burst.volume_m3),

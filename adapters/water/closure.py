@@ -32,14 +32,14 @@ def analyze_valve_closure(arguments: Closure, context: Context) -> Result:
     context.picture("pressure_drop_map.png", compared.drop_map(sheet, title, marks, around))
     junctions = slice(len(network.junctions))
     delivered = [
-        maps.curve(label, each.times_s, each.demands_lps[:, junctions].sum(axis=1), style)
-        for label, each, style in (("Delivered", run, "solid"), ("Delivered, base run", base, "dashed"))
+        compared.curve("Delivered", run.demands_lps[:, junctions].sum(axis=1)),
+        maps.curve("Delivered, base run", base.times_s, base.demands_lps[:, junctions].sum(axis=1), "dashed"),
     ]
     context.picture("time_series.png", compared.chart(title, [Panel("Flow (L/s)", delivered)], ("Closed", "Reopened")))
 
     assumptions = [
-        "The links stay closed whatever their controls say. On reopening they return to their earlier state "
-        "and controls; a timed control that fell due meanwhile is skipped.",
+        "The links stay closed whatever their controls say. Then they return to their earlier state, or to "
+        "that of the last timed control that fell due meanwhile, and their controls and rules act again.",
         f"A pipe reverses if it runs at over {_MOVING_MPS} m/s in a direction that it never does in the base run.",
     ]
     idle = [link for link in links if not base.flows_lps[rows, link].any()]

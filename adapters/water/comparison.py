@@ -5,16 +5,17 @@ from functools import cached_property
 from typing import Generic
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ...domain.pictures import Chart, Layer, Map, Mark, Panel
+from ...domain.pictures import Chart, Curve, Layer, Map, Mark, Panel
 from ...ports.calculation import Context
-from . import inp, maps
+from . import maps
 from .arguments import PressureDriven
 from .engine import Alert
 from .events import Window
 from .findings import Result, hydraulic_result, named, number, ranked, served, tanks
 from .network import Indices
-from .runs import E, Event, Study
+from .runs import E, Event, pressure_driven_study
 
 _NOTICEABLE_M = 0.01
 
@@ -28,15 +29,8 @@ class Comparison(Generic[E]):
         event: Callable[[], E],
         duration_s: int | None = None,
     ) -> None:
-        study = Study(
-            text=inp.read(arguments.network),
-            arguments=arguments,
-            context=context,
-            pressure_driven=True,
-            required_pressure_m=arguments.required_pressure_m,
-            duration_s=duration_s,
-            moments_s=window.moments_s,
-            precise=True,
+        study = pressure_driven_study(
+            arguments, context, duration_s=duration_s, moments_s=window.moments_s, precise=True
         )
         self.window = window
         self.run, self.event = study.run(event, (0, 0.55))  # First, so that a wrong id is refused at once.
@@ -51,7 +45,10 @@ class Comparison(Generic[E]):
     def without_supply(self) -> Indices:
         """The junctions that the event cuts off, whether or not they have a demand."""
         run, base = self.run, self.base
-        return np.flatnonzero((run.cut_off_from_s < base.cut_off_from_s) | (run.dry_from_s < base.dry_from_s))
+        # A stub without demand that is shut in later lies behind a pump that merely stops at another time.
+        shut_in = (run.cut_off_from_s == self.window.start_s) & (base.cut_off_from_s > self.window.start_s)
+        longer = run.dry_s > base.dry_s + 1  # A tank that empties in both runs does so to the second.
+        return np.flatnonzero(shut_in | longer | (run.dry_from_s < base.dry_from_s))
 
     @cached_property
     def supplied(self) -> Indices:
@@ -62,6 +59,7 @@ class Comparison(Generic[E]):
         required_m = run.required_pressure_m or 0
         consumers = np.intersect1d(served(base), self.supplied)
         worse = (run.lowest_m < required_m) & (run.lowest_m < base.lowest_m - _NOTICEABLE_M)
+        worse |= (self.lowest_m < required_m) & (self.drops_m > _NOTICEABLE_M)
         below = ranked(run.lowest_m, consumers[worse[consumers]], None)
         drops = [self._drop(node) for node in ranked(-self.drops_m, consumers)]
         summary = summary | {
@@ -105,6 +103,10 @@ class Comparison(Generic[E]):
         ]
         return sheet.map(title, layers, over, [*around, *self.without_supply])
 
+    def curve(self, label: str, values: ArrayLike) -> Curve:
+        """Of the run with the event, which changes values at once and not over a report step."""
+        return maps.curve(label, self.run.times_s, values, jumps_s=self.window.moments_s)
+
     def chart(self, title: str, panels: Sequence[Panel], labels: tuple[str, str]) -> Chart:
         """The tool's own panels, then the consumers worst hit and the tanks."""
         run, base = self.run, self.base
@@ -113,7 +115,7 @@ class Comparison(Generic[E]):
         curves = [
             curve
             for node in dict.fromkeys(worst)
-            for curve in maps.compared(self.network.node_ids[node], run, base, node)
+            for curve in maps.compared(self.network.node_ids[node], run, base, node, self.window.moments_s)
         ]
         pressure = Panel("Pressure (m)", curves, [Mark("Required", run.required_pressure_m or 0)])
         moments = zip(labels, self.window.moments_s, strict=False)

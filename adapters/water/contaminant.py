@@ -5,13 +5,13 @@ import numpy as np
 from ...domain.jobs.series import SeriesTable
 from ...domain.pictures import Chart, Map, Mark, Panel
 from ...ports.calculation import Context
-from . import inp, maps
+from . import maps
 from .arguments import Contaminant
 from .engine import Engine, Link, Node, clock
 from .events import Window
 from .findings import Result, common_assumptions, number, ranked, run_warnings
 from .record import Run
-from .runs import QUALITY_STEP_MAX_S, Event, Study
+from .runs import QUALITY_STEP_MAX_S, Event, pressure_driven_study
 from .supply import Supply
 
 _STAGNANT_LPS = 0.005 * 0.0631  # EPANET adds nothing to a lesser flow.
@@ -22,7 +22,7 @@ class _Spread(Event):
 
     def __init__(self, arguments: Contaminant, context: Context) -> None:
         self._arguments, self._context = arguments, context
-        self._hydraulics: dict[int, tuple[bool, np.ndarray]] = {}
+        self._hydraulics: dict[int, tuple[float, np.ndarray]] = {}
 
     def prepare(self, engine: Engine) -> None:
         network = engine.network
@@ -35,7 +35,7 @@ class _Spread(Event):
             outflow += max(engine.node(Node.DEMAND, self.source), 0)
         consumed = engine.nodes(Node.DELIVERED_DEMAND).clip(min=0).astype(np.float32)
         consumed[supply.dry] = consumed[engine.network.sources] = 0
-        self._hydraulics[time_s] = outflow > _STAGNANT_LPS, consumed
+        self._hydraulics[time_s] = outflow * (outflow > _STAGNANT_LPS), consumed
 
     def finish(self, engine: Engine, run: Run) -> None:
         arguments, count = self._arguments, len(run.network.node_ids)
@@ -46,12 +46,15 @@ class _Spread(Event):
         self.concentrations = np.zeros((len(run.times_s), count), np.float32)
         self.arrivals_s = np.full(count, np.inf)
         self.peaks, self.peaks_at_s, self.consumed_l, self.consumed_mg = np.zeros((4, count))
-        self.injected_s = self.stagnant_s = 0
+        self.injected_mg, self.stagnant_s = 0.0, 0
         self.totals_l: list[float] = []
         rows = {time_s: row for row, time_s in enumerate(run.times_s.tolist())}
-        earlier, (flowing, consumed_lps) = 0, self._hydraulics[0]
-        rate = arguments.mass_rate_mg_per_min
-        for time_s in engine.contaminate(self.source, rate, window.start_s, window.length_s or 0, self._hydraulics):
+        earlier, (outflow_lps, consumed_lps) = 0, self._hydraulics[0]
+        strength = arguments.mass_rate_mg_per_min or arguments.concentration_mg_per_l or 0
+        paced = arguments.concentration_mg_per_l is not None
+        for time_s in engine.contaminate(
+            self.source, strength, window.start_s, window.length_s or 0, self._hydraulics, flow_paced=paced
+        ):
             # A node's quality is that of the water that passed it during the step just ended.
             quality, step_s = engine.nodes(Node.QUALITY), time_s - earlier
             quality[quality < 1e-30] = 0
@@ -61,28 +64,21 @@ class _Spread(Event):
             np.maximum(self.peaks, quality, out=self.peaks)
             self.consumed_l += consumed_lps * above * step_s
             self.consumed_mg += consumed_lps * quality * step_s
-            if window.holds(earlier):
-                self.injected_s += step_s * flowing
-                self.stagnant_s += step_s * (not flowing)
+            if window.holds(earlier) and outflow_lps:
+                self.injected_mg += strength * step_s * (outflow_lps if paced else 1 / 60)
+            elif window.holds(earlier):
+                self.stagnant_s += step_s
             if time_s in rows:
                 self.concentrations[rows[time_s]] = quality
                 self.totals_l.append(self.consumed_l.sum())
                 self._context.progress(0.4 + 0.6 * time_s / max(run.duration_s, 1), f"transport at {clock(time_s)}")
-            earlier, (flowing, consumed_lps) = time_s, self._hydraulics.get(time_s, (flowing, consumed_lps))
+            earlier, (outflow_lps, consumed_lps) = time_s, self._hydraulics.get(time_s, (outflow_lps, consumed_lps))
 
 
 def run_contaminant_simulation(arguments: Contaminant, context: Context) -> Result:
     window = Window(arguments.start_s, arguments.injection_s)
-    run, spread = Study(
-        text=inp.read(arguments.network),
-        arguments=arguments,
-        context=context,
-        pressure_driven=True,
-        required_pressure_m=arguments.required_pressure_m,
-        moments_s=window.moments_s,
-        timed=True,
-        save=True,
-    ).run(lambda: _Spread(arguments, context), (0, 0.4))
+    study = pressure_driven_study(arguments, context, moments_s=window.moments_s, timed=True, save=True)
+    run, spread = study.run(lambda: _Spread(arguments, context), (0, 0.4))
     ids = run.network.node_ids
     reached = ranked(spread.arrivals_s, np.flatnonzero(np.isfinite(spread.arrivals_s)), None)
     consumers = [node for node in reached if spread.consumed_l[node] > 0]
@@ -105,7 +101,7 @@ def run_contaminant_simulation(arguments: Contaminant, context: Context) -> Resu
             "peak_concentration_mg_per_l": _significant(spread.peaks.max()),
             "peak_concentration_node": ids[int(spread.peaks.argmax())] if spread.peaks.any() else None,
             "contaminated_volume_consumed_m3": number(spread.consumed_l.sum() / 1000),
-            "injected_mass_g": _significant(arguments.mass_rate_mg_per_min * spread.injected_s / 60_000),
+            "injected_mass_g": _significant(spread.injected_mg / 1000),
             "consumed_mass_g": _significant(spread.consumed_mg.sum() / 1000),
             "threshold_mg_per_l": arguments.threshold_mg_per_l,
             "duration_s": run.duration_s,

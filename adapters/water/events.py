@@ -13,7 +13,7 @@ from .runs import Event
 from .supply import Supply
 
 _GRAVITY = 9.80665
-_SHUT = 2
+_SHUT, _REGULATING = 2, 4
 _FULL_FLOW_FROM_M = 0.1  # A constant outflow dwindles below this pressure.
 _TRICKLE = 1e-7  # An emitter that stands for none: EPANET goes on showing the flow of one that is set to 0.
 _ROUNDS_MAX = 100
@@ -38,7 +38,7 @@ class Window:
 
 
 class Shutdown(Event):
-    """Closes links for a time, whatever their controls say, and then puts them back as they were."""
+    """Closes links for a time, whatever their controls say, and then puts them back on their schedule."""
 
     def __init__(self, names: Sequence[str], window: Window) -> None:
         self._names, self._window = dict.fromkeys(names), window
@@ -55,6 +55,7 @@ class Shutdown(Event):
             self._reopen = self._reopen or self._close(engine)
         elif self._reopen:
             self._reopen()
+            engine.catch_up(self._links, self._window.start_s, time_s)
             self._reopen = None
 
     def _close(self, engine: Engine) -> Callable[[], None]:
@@ -62,10 +63,11 @@ class Shutdown(Event):
         states: list[tuple[Link, int, float]] = []
         for link in self._links:
             kind, setting = engine.network.link_kinds[link], engine.link(Link.SETTING, link)
-            if setting and kind not in (LinkKind.PIPE, LinkKind.GPV):
+            state = engine.link(Link.STATE, link)
+            if (setting or state == _REGULATING) and kind not in (LinkKind.PIPE, LinkKind.GPV):
                 states.append((Link.SETTING, link, setting))
             else:
-                states.append((Link.STATUS, link, engine.link(Link.STATE, link) != _SHUT))
+                states.append((Link.STATUS, link, state != _SHUT))
             engine.set_link(Link.STATUS, link, 0)
 
         def reopen() -> None:

@@ -156,7 +156,7 @@ def _volumes(run: Run) -> Result:
     network = run.network
     outflows = run.demands_lps[:, : len(network.junctions)]
     inflows = np.flatnonzero(outflows.min(axis=0) < 0)
-    total = outflows.sum(axis=1) - outflows[:, inflows].clip(max=0).sum(axis=1)
+    total = outflows.sum(axis=1) - outflows[:, inflows].clip(max=0).sum(axis=1) + run.added_outflows_lps
     found = {"peak_outflow_lps": number(total.max()), "peak_outflow_time_s": int(run.times_s[total.argmax()])}
     if not run.duration_s:
         return found

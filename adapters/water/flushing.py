@@ -59,7 +59,7 @@ def analyze_flushing(arguments: Flushing, context: Context) -> Result:
     if needed_s > arguments.flush_s:
         warnings.append(f"Changing the water {_VOLUMES} times takes {needed_s:.0f} s, longer than flush_s.")
     context.picture("velocity_map.png", _map(compared, arguments, stirred, scoured, speeds, too_low))
-    flow = Panel("Flow (L/s)", [maps.curve("Hydrant", run.times_s, series["flow_lps"])])
+    flow = Panel("Flow (L/s)", [compared.curve("Hydrant", series["flow_lps"])])
     context.picture("time_series.png", compared.chart(f"Flushing at {arguments.node}", [flow], ("Opened", "Shut")))
     summary = {
         "hydrant_flow_lps": number(hydrant.flows_lps[0]),

@@ -133,9 +133,14 @@ def _schematic(network: Network) -> Floats:
     return places / np.maximum(np.ptp(places, axis=0), 1) * (1.5, 1)
 
 
-def curve(label: str, times_s: ArrayLike, values: ArrayLike, style: Any = "solid") -> Curve:
-    """Over hours. A long series is thinned to the extremes of each stretch."""
+def curve(
+    label: str, times_s: ArrayLike, values: ArrayLike, style: Any = "solid", jumps_s: Sequence[int] = ()
+) -> Curve:
+    """Over hours, and level up to each of `jumps_s`. A long series is thinned to the extremes of each stretch."""
     x, y = np.asarray(times_s) / 3600, np.array(values, dtype=float)
+    if jumps_s:
+        at = np.flatnonzero(np.isin(times_s, jumps_s)[1:]) + 1
+        x, y = np.insert(x, at, x[at]), np.insert(y, at, y[at - 1])
     if len(y) > _POINTS_MAX:
         stretches = np.array_split(np.arange(len(y)), _POINTS_MAX // 2)
         kept = np.unique([(part[y[part].argmin()], part[y[part].argmax()]) for part in stretches])
@@ -171,8 +176,8 @@ def tank_panels(run: Run, base: Run | None = None) -> list[Panel]:
     return [Panel("Tank level (m)", curves)]
 
 
-def compared(label: str, run: Run, base: Run | None, node: int) -> list[Curve]:
-    curves = [curve(label, run.times_s, run.pressures_m[:, node])]
+def compared(label: str, run: Run, base: Run | None, node: int, jumps_s: Sequence[int] = ()) -> list[Curve]:
+    curves = [curve(label, run.times_s, run.pressures_m[:, node], jumps_s=jumps_s)]
     if base:
         curves.append(curve(f"{label}, base run", base.times_s, base.pressures_m[:, node], "dashed"))
     return curves

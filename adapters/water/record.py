@@ -32,10 +32,12 @@ class Run:
     flows_lps: Series
     outflow_m3: Floats  # Of each node: negative for a source.
     added_outflow_m3: float  # Through junctions that the event added.
+    added_outflows_lps: NDArray[np.float32]  # The same, at each report time.
     unserved_m3: Floats
     consumers: Mask  # Junctions that ask for water at some time.
     cut_off_from_s: Floats  # Infinite for a node that never is.
     dry_from_s: Floats
+    dry_s: Floats  # For how long in all.
     tank_ranges_m: Floats  # [lowest, highest] possible level of each tank.
     tank_levels_m: Floats  # At every step.
     steps_s: NDArray[np.int64]
@@ -78,7 +80,7 @@ class Recorder:
         self.pressures, self.demands = (np.empty((nodes, count), np.float32).T for _ in range(2))
         self.flows = np.empty((links, count), np.float32).T
         self.cut_off_from, self.dry_from = np.full((2, nodes), np.inf)
-        self.outflow_l, self.unserved_l, self.most_asked = np.zeros((3, nodes))
+        self.outflow_l, self.unserved_l, self.most_asked, self.dry_s = np.zeros((4, nodes))
         self.cut_off: Mask | None = None
         self.batch_size = min(max(_BATCH_VALUES // nodes, 16), 256)
         self.batch: list[tuple[Indices, Floats]] = []  # The dry nodes at each step, and what they missed.
@@ -119,6 +121,7 @@ class Recorder:
             pressures[step, dry] = outflows[step, dry] = 0
             self.unserved_l[dry] += (missed_lps - (0 if deficits is None else deficits[step, dry])) * lasting_s[step]
             self.most_asked[dry] += missed_lps
+            self.dry_s[dry] += lasting_s[step]
             self.dry_from[dry] = np.minimum(self.dry_from[dry], times[step])
             if step in reported:
                 flows[reported.index(step), np.isin(self.whole.link_ends, dry).any(axis=1)] = 0
@@ -148,6 +151,7 @@ class Recorder:
             raise EngineError(110, "EPANET gave numbers that are not finite.")
         added = len(whole.node_ids) - len(network.node_ids)
         own = np.r_[network.junctions, network.sources + added] if added else slice(None)
+        new = slice(len(network.junctions), len(whole.junctions))
         consumers = self.most_asked[own] > 0
         consumers[network.sources] = False
         limits = [[engine.node(level, tank) for level in (Node.MIN_LEVEL, Node.MAX_LEVEL)] for tank in whole.tanks]
@@ -161,11 +165,13 @@ class Recorder:
             demands_lps=self.demands[:, own],
             flows_lps=self.flows[:, : len(network.link_ids)],
             outflow_m3=self.outflow_l[own] / 1000,
-            added_outflow_m3=float(self.outflow_l[len(network.junctions) :][:added].sum() / 1000),
+            added_outflow_m3=float(self.outflow_l[new].sum() / 1000),
+            added_outflows_lps=self.demands[:, new].sum(axis=1),
             unserved_m3=self.unserved_l[own] / 1000,
             consumers=consumers,
             cut_off_from_s=self.cut_off_from[own],
             dry_from_s=self.dry_from[own],
+            dry_s=self.dry_s[own],
             tank_ranges_m=np.array(limits).reshape(-1, 2),
             tank_levels_m=np.concatenate(self.levels),
             steps_s=np.array(self.steps_s),

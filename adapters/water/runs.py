@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from enum import IntEnum
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import attrs
 
 from ...domain.errors import Code, Failure
 from ...ports.calculation import Context
 from . import inp
-from .arguments import Simulated
+from .arguments import PressureDriven, Simulated
 from .engine import Alert, Engine, EngineError, Option, clock
 from .findings import named
 from .record import Recorder, Run
@@ -155,7 +155,8 @@ class Study:
                 Code.INVALID_ARGUMENT,
                 f"start_s is {self.moments_s[0]}, but the run ends at {duration} s. Give a longer duration.",
             )
-        regular = range(times.report_start_s, duration, times.report_step_s)
+        first_s = 0 if self.moments_s else times.report_start_s  # An event may be over by the file's report start.
+        regular = range(first_s, duration, times.report_step_s)
         step_s = min(times.quality_step_s or 1, QUALITY_STEP_MAX_S) if self.save else times.hydraulic_step_s
         kept = max(len(regular), duration // times.hydraulic_step_s if self.save else 0) + 1
         values = kept * (3 * len(network.node_ids) + 2 * len(network.link_ids))
@@ -167,6 +168,17 @@ class Study:
                 "time steps.",
             )
         return sorted({*regular, duration, *(moment for moment in self.moments_s if moment < duration)})
+
+
+def pressure_driven_study(arguments: PressureDriven, context: Context, **options: Any) -> Study:
+    return Study(
+        text=inp.read(arguments.network),
+        arguments=arguments,
+        context=context,
+        pressure_driven=True,
+        required_pressure_m=arguments.required_pressure_m,
+        **options,
+    )
 
 
 def unit_warnings(text: str) -> list[str]:

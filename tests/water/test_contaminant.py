@@ -38,6 +38,23 @@ def test_an_injection_at_a_reservoir_stops_when_it_should(inject):
     assert summary["consumed_mass_g"] == pytest.approx(10.2, rel=0.001)
 
 
+@pytest.mark.parametrize("node", ["R", "A"])
+@pytest.mark.parametrize("units", ["LPS", "GPM"])
+def test_a_concentration_holds_whatever_the_flow(inject, units, node):
+    text = chain(units, FINE_STEPS + "\n[PATTERNS]\n1 1 2")
+    result = inject(text, node, None, concentration_mg_per_l=3, injection_s=7200)
+    assert [row["peak_mg_per_l"] for row in result["exposure"]][-3:] == pytest.approx([3, 3, 3], abs=0.001)
+    grams = 3 * (17 + 34) * 3.6
+    assert result["summary"]["injected_mass_g"] == pytest.approx(grams, rel=0.001)
+    assert result["summary"]["consumed_mass_g"] == pytest.approx(grams, rel=0.005)
+
+
+@pytest.mark.parametrize("given", [{"rate": None}, {"concentration_mg_per_l": 1}])
+def test_an_injection_is_either_a_mass_rate_or_a_concentration(inject, given):
+    with pytest.raises(Failure, match="exactly one of"):
+        inject(chain(), "A", **given)
+
+
 def test_decay_is_first_order_and_the_files_own_quality_is_set_aside(inject):
     own = "Quality Age\n[QUALITY]\nB 5\n[SOURCES]\nR CONCEN 9\n"
     own += "[REACTIONS]\nOrder Bulk 2\nGlobal Bulk -9\nGlobal Wall -1\n"

@@ -62,6 +62,35 @@ def test_a_hole_in_a_pipe_obeys_the_orifice_law(burst, units, extra):
     assert series(result, "R", "demand_lps") == pytest.approx(-17 - flow, abs=0.01)
 
 
+@pytest.mark.parametrize("place", [{"node": "A"}, {"pipe": "P2"}])
+def test_the_peak_outflow_includes_the_burst_wherever_it_is(burst, place):
+    summary = burst(chain(), flow_lps=30, start_s=3600, burst_s=1800, **place)["summary"]
+    assert (summary["peak_outflow_lps"], summary["peak_outflow_time_s"]) == (pytest.approx(47, abs=0.005), 3600)
+
+
+def test_a_consumer_is_listed_below_the_required_pressure_though_its_daily_peak_is_worse(burst):
+    text = chain(extra="[PATTERNS]\npeak 1 1 1 18").replace("C 20.0 2.0", "C 20 2 peak")
+    result = burst(text, node="C", flow_lps=22, burst_s=3600)
+    at_burst, *_, at_peak, _ = series(result, "C", "pressure_m")
+    assert at_peak < at_burst < 20
+    assert result["nodes_below_required_pressure"] == ["C"]
+
+
+def test_a_late_report_start_hides_no_part_of_an_event(burst):
+    text = chain(extra="[TIMES]\nReport Start 3:00\n[PATTERNS]\n1 1 3 1 1")
+    result = burst(text, node="A", flow_lps=30, burst_s=7200)
+    assert result["pressure_drops"][0]["drop_m"] == pytest.approx(
+        loss_m(81, 1000, 300) - loss_m(51, 1000, 300), abs=0.01
+    )
+
+
+def test_a_chart_shows_an_outlet_opening_and_shutting_at_once(flush):
+    result = flush(chain(), node="C", flow_lps=12, start_s=3600, flush_s=1800)
+    (flow,), (pressure, *_) = (panel.curves for panel in result["pictures"]["time_series.png"].panels)
+    assert np.interp([0.99, 1.01, 1.49], flow.x, flow.y) == pytest.approx([0, 12, 12], abs=0.005)
+    assert np.interp([0.99, 1.49], pressure.x, pressure.y) == pytest.approx(series(result, "C", "pressure_m")[:2])
+
+
 def test_a_leak_that_is_there_already_is_not_counted_as_the_burst(burst):
     result = burst(chain(extra="[EMITTERS]\nA 1"), node="A", flow_lps=20)
     leak = series(result, "A", "pressure_m") ** 0.5
@@ -78,6 +107,15 @@ def test_a_burst_keeps_its_flow_at_low_pressure_but_takes_no_more_than_arrives(b
     most = brentq(lambda q: 80 - loss_m(15 + q, 1000, 300) - loss_m(5 + q, 500, 200) - loss_m(q, 400, 100), 0, 99)
     assert greedy["burst"]["flow_lps"] == pytest.approx(most, abs=0.1)
     assert "cannot supply 500 L/s" in greedy["warnings"][0]
+
+
+def test_a_stub_that_a_control_shuts_in_is_not_put_down_to_the_burst(burst):
+    text = chain(extra="[CONTROLS]\nLINK P3 CLOSED IF NODE A BELOW 57\n[PATTERNS]\n1 1 1 3 1").replace(
+        "20.0 2.0", "20 0"
+    )
+    result = burst(text, node="A", flow_lps=25)
+    assert "shut in junction C" in result["warnings"][0]
+    assert result["nodes_without_supply"] == []
 
 
 def test_a_burst_behind_a_closed_pipe_loses_nothing(burst):
@@ -151,6 +189,47 @@ def test_no_control_reopens_a_closed_link(close, reopening):
 def test_controls_work_again_after_reopening(close, closing):
     result = close(chain(extra=closing), links=["P3"], start_s=3600, closure_s=3600)
     assert series(result, "P3", "flow_lps") == pytest.approx([2, 0, 2, 0, 0], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("controls", "flows"),
+    [
+        ("LINK P3 CLOSED AT TIME 1:30", [2, 0, 0, 0, 0]),
+        ("LINK P3 CLOSED AT TIME 1", [2, 0, 0, 0, 0]),
+        ("LINK P3 CLOSED AT TIME 0\nLINK P3 OPEN AT TIME 1:30", [0, 0, 2, 2, 2]),
+        ("LINK P3 OPEN AT TIME 1:40\nLINK P3 CLOSED AT TIME 1:20", [2, 0, 2, 2, 2]),
+        ("LINK P3 CLOSED AT TIME 1:30\nLINK P3 OPEN AT TIME 2", [2, 0, 2, 2, 2]),
+        ("LINK P3 CLOSED AT CLOCKTIME 0:30 AM\n[TIMES]\nStart Clocktime 11 PM", [2, 0, 0, 0, 0]),
+        ("LINK P3 CLOSED AT CLOCKTIME 10:30 PM\n[TIMES]\nStart Clocktime 11 PM", [2, 0, 2, 2, 2]),
+    ],
+)
+def test_a_link_returns_to_where_its_schedule_has_got_to(close, controls, flows):
+    result = close(chain(extra=f"[CONTROLS]\n{controls}"), links=["P3"], start_s=3600, closure_s=3600)
+    assert series(result, "P3", "flow_lps") == pytest.approx(flows, abs=1e-3)
+
+
+@pytest.mark.parametrize(("units", "setting"), [("LPS", 30), ("GPM", 30 / 0.3048 * 0.4333)])
+def test_a_valve_returns_at_the_setting_that_fell_due_meanwhile(close, units, setting):
+    text = chain(units, f"[CONTROLS]\nLINK P2 {setting} AT TIME 1:30", middle="prv")
+    result = close(text, links=["P2"], start_s=3600, closure_s=3600)
+    assert series(result, "B", "pressure_m") == pytest.approx([50, 0, 30, 30, 30], abs=1e-3)
+
+
+@pytest.mark.parametrize(("start_h", "running"), [(0, range(2, 15)), (14, range(1, 14))])
+def test_a_pump_keeps_its_hours_after_a_short_stop(close, start_h, running):
+    result = close(library("Net3"), links=["10"], start_s=3600 * start_h, closure_s=7200, duration=86400)
+    assert np.flatnonzero(series(result, "10", "flow_lps")).tolist() == list(running)
+
+
+def test_a_valve_that_is_set_to_zero_does_not_return_wide_open(close):
+    text = chain(extra="[VALVES]\nV A C 100 FCV 0")
+    assert series(close(text, links=["V"], start_s=3600, closure_s=3600), "V", "flow_lps") == pytest.approx(0, abs=1e-3)
+
+
+def test_a_junction_is_cut_off_though_its_supply_also_pauses_without_the_closure(close):
+    text = chain(extra="[CONTROLS]\nLINK P3 CLOSED AT TIME 0\nLINK P3 OPEN AT TIME 1")
+    assert close(text, links=["P3"], start_s=7200)["nodes_without_supply"] == ["C"]
+    assert close(text, links=["P3"], closure_s=1800)["nodes_without_supply"] == []
 
 
 def test_a_junction_without_demand_is_cut_off_too(close):

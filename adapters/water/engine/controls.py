@@ -4,9 +4,13 @@ from collections.abc import Callable, Iterable
 from ctypes import byref, c_double, c_int
 from typing import Any
 
+from ..network import LinkKind
 from .model import Model
+from .quantities import Link
 
-_MISSING = -1e10
+_MISSING = -1e10  # As a control's setting it means "closed", and its opposite "open".
+_TIMER, _TIME_OF_DAY = 2, 3
+_DAY_S = 86400
 
 
 class Controls(Model):
@@ -29,7 +33,7 @@ class Controls(Model):
                 if 0 < node.value <= len(self.network.junctions):
                     # EPANET obeys a disabled control on a junction's pressure, but not a disabled timer.
                     undo.append(("setcontrol", index, kind, link, setting, node, level))
-                    self._call("setcontrol", index, 2, link, c_double(_MISSING), 0, c_double(0))
+                    self._call("setcontrol", index, _TIMER, link, c_double(_MISSING), 0, c_double(0))
                 undo.append(("setcontrolenabled", index, self._get(c_int, "getcontrolenabled", index)))
                 self._call("setcontrolenabled", index, 0)
         for branch, rule, action, link, status, setting in self._rule_actions():
@@ -45,6 +49,22 @@ class Controls(Model):
                 self._call(*call)
 
         return restore
+
+    def catch_up(self, links: Iterable[int], from_s: int, until_s: int) -> None:
+        """Obey, in their order, the timed controls on these links from one time until just before another."""
+        chosen, clock_s = set(links), self._time("start_clock_s")
+        due: list[tuple[int, int, float]] = []
+        for index in range(1, self.count("controls") + 1):
+            kind, link, setting, _, time = (part.value for part in self._control(index))
+            if kind == _TIME_OF_DAY:
+                time = until_s - 1 - (until_s - 1 + clock_s - time) % _DAY_S
+            if kind in (_TIMER, _TIME_OF_DAY) and link - 1 in chosen and from_s <= time < until_s:
+                due.append((time, link, setting))
+        for _, link, setting in sorted(due, key=lambda control: control[0]):
+            if abs(setting) == -_MISSING or self.network.link_kinds[link - 1] in (LinkKind.PIPE, LinkKind.GPV):
+                self.set_link(Link.STATUS, link - 1, setting > 0)
+            else:
+                self._call("setlinkvalue", link, Link.SETTING, c_double(setting))
 
     def _speed_pattern(self, pump: int) -> float:
         return self._get(c_double, "getlinkvalue", pump + 1, 15)

@@ -32,13 +32,16 @@ class Quality(Hydraulics):
     def contaminate(
         self,
         node: int,
-        mass_rate_mg_per_min: float,
+        strength: float,
         start_s: int,
         injection_s: int,
         stops: Iterable[int] = (),
+        *,
+        flow_paced: bool = False,
     ) -> Iterator[int]:
         """One quality run on the saved hydraulics, after `prepare_contaminant`. Yields the time of each step.
 
+        `strength` is in mg/min, or if `flow_paced` the mg/L added to all water that leaves the node.
         Steps fall on multiples of the quality step, on `stops`, and where the injection starts and ends.
         `Node.QUALITY`, `Node.DEMAND` and `Link.FLOW` can be read at each. Finish or close one run before
         starting the next.
@@ -46,7 +49,7 @@ class Quality(Hydraulics):
         self._stop_solving()
         source, usual, duration = int(node) + 1, self._time("quality_step_s"), self._time("duration_s")
         ends = {*range(usual, duration, usual), *map(int, stops), start_s, start_s + injection_s, duration}
-        for code, value in ((7, 1), (6, 0)):  # A mass source without a pattern.
+        for code, value in ((7, 3 if flow_paced else 1), (6, 0)):  # The kind of source, without a pattern.
             self._call("setnodevalue", source, code, c_double(value))
         self._call("openQ")
         time, step, rate, scratch = 0, usual, 0.0, byref(c_long())
@@ -55,7 +58,7 @@ class Quality(Hydraulics):
             self._call("runQ", scratch)
             yield 0
             for end in sorted(end for end in ends if 0 < end <= duration):
-                if rate != (wanted := mass_rate_mg_per_min * (start_s <= time < start_s + injection_s)):
+                if rate != (wanted := strength * (start_s <= time < start_s + injection_s)):
                     # Never quite zero: EPANET would leave a reservoir at its last concentration for good.
                     self._call("setnodevalue", source, 5, c_double((rate := wanted) or 1e-300))
                 if step != end - time:

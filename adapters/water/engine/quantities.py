@@ -35,7 +35,7 @@ class Link(IntEnum):
     STATUS = 11  # Now, in a run.
     SETTING = 12  # Now, in a run.
     QUALITY = 14  # mg/L
-    STATE = 16  # 2 if it is shut; 0 and 1 if only the heads keep it closed just now.
+    STATE = 16  # 2 if it is shut; 0 and 1 if only the heads keep it closed just now; 4 if it regulates.
     LEAKAGE_FLOW = 28  # L/s
 
 

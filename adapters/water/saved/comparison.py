@@ -13,7 +13,7 @@ from ....ports.calculation import Context
 from .. import inp, maps
 from ..findings import Result, common_assumptions, hydraulic_result, named, number, ranked, run_warnings
 from ..record import Run
-from ..runs import Event, Study
+from ..runs import Event, pressure_driven_study
 from .catalogue import Comparison
 
 _HEADLINES = (
@@ -78,14 +78,7 @@ def compare_scenarios(arguments: Comparison, context: Context) -> Result:
 
 
 def _runs(arguments: Comparison, context: Context) -> tuple[Run, Run]:
-    study = Study(
-        text=inp.read(arguments.network),
-        arguments=arguments,
-        context=context,
-        pressure_driven=True,
-        required_pressure_m=arguments.required_pressure_m,
-        precise=True,
-    )
+    study = pressure_driven_study(arguments, context, precise=True)
     first, _ = study.run(Event, (0, 0.5))
     step_s = arguments.report_step_s or first.network.times.report_step_s
     alike = attrs.evolve(arguments, duration=first.duration_s, report_step_s=step_s)
