@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
@@ -16,7 +17,7 @@ from ...domain.sessions.records import Process
 
 # The addresses on which a listener receives a call to 127.0.0.1.
 _LOOPBACK = ("127.0.0.1", "::ffff:127.0.0.1", "0.0.0.0", "::")
-_SECRETS = ("FOREBAY_DATABASE_URL", "FOREBAY_SECRET_KEY", "FOREBAY_TOKEN", "PGPASSWORD")
+_SECRET = re.compile(r"FOREBAY_\w*(DATABASE_URL|KEY|TOKEN)|PGPASSWORD")
 # Not TMPDIR or FOREBAY_HOME: every Forebay process on the machine has to look in the same place.
 _RESERVATIONS = Path("/tmp")
 
@@ -78,7 +79,7 @@ def start(command: Sequence[str], log: Path) -> int | None:
             stdout=subprocess.PIPE,
             stderr=output,
             cwd=log.parent,
-            env={name: value for name, value in os.environ.items() if name not in _SECRETS},
+            env={name: value for name, value in os.environ.items() if not _SECRET.fullmatch(name)},
             start_new_session=True,
             check=False,
         )

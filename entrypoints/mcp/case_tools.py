@@ -6,6 +6,7 @@ from typing import Any
 
 import attrs
 
+from ...adapters.resinsight.named import named_by_case
 from ...adapters.resinsight.output import export_case
 from ...domain.arguments import argument
 from ...domain.errors import Code, Failure
@@ -83,7 +84,10 @@ def offer_case_tools(desk: SessionFront) -> None:
         Load,
     )
     def load_case(given: Load, sessions: Sessions, call: Call) -> Any:
-        path = output_of(given.job_id, sessions, call) if given.path is None else desk.path(call, given.path)
+        if given.path is None:
+            path = output_of(given.job_id, sessions, call)
+        else:
+            path = desk.readable(call, sessions, given.path, named_by_case)
         done = cases_of(sessions).load(given.context, path)
         return project_reply(done.state, case=done.value)
 

@@ -1,7 +1,7 @@
 """What the ResInsight tools share: the process's connections, the caller's view of them, and reply forms."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import attrs
 
 from ...domain.access import Role
 from ...domain.arguments import argument
+from ...domain.errors import Code, Failure
 from ...domain.jobs import paging
 from ...domain.services.session_binding import Bindings
 from ...domain.services.sessions import Sessions
@@ -48,6 +49,17 @@ class SessionFront:
     def path(self, call: Call, given: str) -> Path:
         """A path that a caller names. Unlike the service's own, it may not lead into the project's archive."""
         return self.front.reach(call.caller, Role.VIEWER).resolve(given)
+
+    def readable(self, call: Call, sessions: Sessions, given: str, named: Callable[[Path], Iterable[Path]]) -> Path:
+        """A path to open. On a team server, the files that it names in turn must be within reach too."""
+        path, owner = self.path(call, given), sessions.owner
+        if owner.confined and not all(map(owner.reaches, named(path))):
+            raise Failure(
+                Code.FORBIDDEN,
+                f"{given:.300} names a file outside the project folder, itself or through an include or a restart. "
+                "Upload all that it needs, and correct its paths.",
+            )
+        return path
 
     def tool(
         self, description: str, arguments: type = Nothing, *, read_only: bool = False

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import attrs
 
+from ...adapters.resinsight.named import named_by_project
 from ...domain.access import Role
 from ...domain.arguments import argument
 from ...domain.services.session_checkpoints import Checkpoints
@@ -141,7 +142,8 @@ def _offer_project_tools(desk: SessionFront) -> None:
 
     @desk.tool(f"Open a project file, discarding the current project unsaved. {_RENEWS}", Open)
     def open_project(given: Open, sessions: Sessions, call: Call) -> Any:
-        return project_reply(sessions.open_project(given.context, desk.path(call, given.path)))
+        path = desk.readable(call, sessions, given.path, named_by_project)
+        return project_reply(sessions.open_project(given.context, path))
 
     @desk.tool(f"Save the project, and check the file. {_RENEWS}", Save)
     def save_project(given: Save, sessions: Sessions, call: Call) -> Any:

@@ -58,7 +58,8 @@ def test_the_manual_s_example_runs(installation, tmp_path):
 
 
 def test_an_application_outlives_a_killed_client_whose_reservation_frees_itself(installation, service, tmp_path):
-    env = environment(installation, tmp_path) | {"FOREBAY_SECRET_KEY": "not for ResInsight"}
+    secrets = ("FOREBAY_SECRET_KEY", "FOREBAY_METRICS_TOKEN", "FOREBAY_PROJECT_DATABASE_URL")
+    env = environment(installation, tmp_path) | dict.fromkeys(secrets, "secret")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", CLIENT], env=env, start_new_session=True, **pipes) as client:
         pid, port = map(int, client.stdout.readline().split())
@@ -70,7 +71,7 @@ def test_an_application_outlives_a_killed_client_whose_reservation_frees_itself(
         os.killpg(client.pid, 9)
     assert other.attach(session_id, port).connection.endpoint.process.pid == pid
     assert os.getpgid(pid) in installation.pids()
-    assert "FOREBAY_SECRET_KEY" not in psutil.Process(pid).environ()
+    assert "secret" not in psutil.Process(pid).environ().values()
 
 
 @pytest.mark.parametrize("how", ["exec", "", "sh -c '\"$@\" &' sh"], ids=["exec", "child", "background"])

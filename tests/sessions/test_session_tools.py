@@ -136,6 +136,19 @@ def test_over_http_roles_and_the_project_folder_hold(site):
         analyst.data("close_project", context=context)
 
 
+def test_a_team_members_file_cannot_lead_the_application_into_another_project(site):
+    site.member("ada", "north")
+    theirs, ada = write(site.folder / "south/THEIRS.GRDECL", ""), site.desk("ada")
+    case = f"<EclipseCase><Name>A</Name><Id>0</Id><FilePath>{theirs}</FilePath></EclipseCase>"
+    write(site.folder / "north/a.rsp", f"<ResInsightProject>{case}</ResInsightProject>")
+    write(site.folder / "north/a.GRDECL", f"INCLUDE\n'{theirs}' /\n")
+    context = launch(ada)["context"]
+    for tool, path in (("open_project", "a.rsp"), ("load_case", "a.GRDECL")):
+        with fails(Code.FORBIDDEN, match="names a file outside"):
+            ada.data(tool, context=context, path=path)
+    assert ada.data("inspect_project", session_id=context["session_id"])["context"] == context
+
+
 def test_several_http_workers_offer_no_session_tools(site):
     token = site.member()
     offered = site.remote(site.http(workers=2).url, token).tools()
