@@ -141,24 +141,43 @@ def load(environment: Mapping[str, str] = os.environ) -> Settings:
         table = tomllib.loads(text)
     except (OSError, ValueError) as error:
         raise Failure(Code.INVALID_ARGUMENT, f"The settings file {file} cannot be read: {error}") from error
-    values = {key.upper().removeprefix(_PREFIX).lower(): value for key, value in table.items()}
+    values = _by_setting(table)
     if isinstance(home := values.get("home"), str):
         values["home"] = str(file.parent / Path(home).expanduser())
-    for name in _kinds():
+    for name in _kinds(Settings):
         values |= {name: given} if (given := environment.get(_PREFIX + name.upper())) else {}
+    if isinstance(declared := values.get("calculations"), dict):
+        values["calculations"] = {
+            name: _typed(_by_setting(own), Declared) if isinstance(own, dict) else own for name, own in declared.items()
+        }
     try:
-        return parse(Settings, {name: _typed(value, _kinds().get(name)) for name, value in values.items()})
+        return parse(Settings, _typed(values, Settings))
     except Failure as failure:
         faults = failure.message.removeprefix("Invalid arguments: ")
         raise Failure(Code.INVALID_ARGUMENT, f"Invalid settings, in {_PREFIX}… or {file}: {faults}") from None
 
 
+def _by_setting(table: dict[str, Any]) -> dict[str, Any]:
+    """A key may be spelled as its variable is. Empty text leaves a setting unset, as an empty variable does."""
+    names = [key.upper().removeprefix(_PREFIX).lower() for key in table]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise Failure(Code.INVALID_ARGUMENT, f"The settings file gives {twice} in two spellings. Keep one.")
+    return {name: value for name, value in zip(names, table.values(), strict=True) if value != ""}
+
+
 @cache
-def _kinds() -> dict[str, str]:
-    return {name: described["type"] for name, described in schema(Settings)["properties"].items()}
+def _kinds(table: type) -> dict[str, str]:
+    return {name: described["type"] for name, described in schema(table)["properties"].items()}
 
 
-def _typed(value: Any, kind: str | None) -> Any:
+def _typed(values: dict[str, Any], table: type) -> dict[str, Any]:
+    # A command is no list with commas: its text would split in the wrong places.
+    return {
+        name: _value(value, None if name == "command" else _kinds(table).get(name)) for name, value in values.items()
+    }
+
+
+def _value(value: Any, kind: str | None) -> Any:
     """Text as the JSON value that it stands for. What is not understood is left for `parse` to refuse."""
     if not isinstance(value, str):
         return value

@@ -118,6 +118,22 @@ def test_variables_override_the_file_whose_keys_may_be_spelled_like_them(tmp_pat
     )
 
 
+def test_a_calculations_table_is_read_as_the_rest_of_the_file_is(tmp_path):
+    file = tmp_path / "forebay.toml"
+    given = {"FOREBAY_CONFIG": str(file)}
+    file.write_text('home = ""\n[calculations.Mesh]\nSLURM_CPUS = "4"\npreload = "yes"\narguments = {Size = "number"}')
+    loaded = settings.load(given)
+    assert loaded.calculations == {"Mesh": settings.Declared(slurm_cpus=4, preload=True, arguments={"Size": "number"})}
+    assert loaded.home == settings.Settings().home
+    for text, words in (
+        ("concurrency = 2\nCONCURRENCY = 8", "two spellings"),
+        ('calculations.a.command = "a b"', "list"),
+    ):
+        file.write_text(text)
+        with fails(Code.INVALID_ARGUMENT, match=words):
+            settings.load(given)
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [
