@@ -5,6 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 
 from forebay.domain.errors import Failure
+from forebay.domain.investigations.investigation import Conclusion, investigation_of
 from forebay.domain.jobs.job import Executor, Limits, Request
 from forebay.domain.jobs.lifecycle import Claimed, Refused
 from forebay.domain.services import changes
@@ -42,10 +43,15 @@ def _follow(environment, plan):
     return answers
 
 
-def submit(app, caller, operation_id=None, value=None):
-    request = Request(tool="echo", arguments={"value": value})
-    submission = Submission(request=request, limits=Limits(3600, 3600, 3600), operation_id=operation_id)
+def submit(app, caller, operation_id=None, value=None, run_id=None):
+    request = Request(tool="echo", arguments={"value": value}, investigation_id=run_id and investigation_of(run_id))
+    submission = Submission(request=request, limits=Limits(3600, 3600, 3600), operation_id=operation_id, run_id=run_id)
     return app.jobs.submit(caller, submission, lambda _: ()).job.id
+
+
+def finish(app, caller, run_id):
+    case, now = app.investigations.conclude(caller, run_id, Conclusion(outcome="insufficient_data", summary="None."))
+    return case.status(now)
 
 
 def claim(app, project, lease_s=3600):

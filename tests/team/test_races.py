@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from team.racers import PROCESSES, Racers, cancel, claim, get, report, submit
+from team.racers import PROCESSES, Racers, cancel, claim, finish, get, report, submit
 
 from forebay.domain.access import Caller
 from forebay.domain.errors import Code
@@ -92,6 +92,22 @@ def test_a_cancel_that_races_completion_is_told_the_truth(race, app, ada):
     for job_id, (written, *told) in zip(ids, race([finisher, *[canceller] * 3]), strict=True):
         assert get(app, ada, job_id).status == written
         assert set(told) <= {"succeeded": {"succeeded"}, "cancelled": {"cancel_requested", "cancelled"}}[written]
+
+
+def test_of_a_finish_and_a_submission_whichever_comes_second_is_refused(race, app, ada):
+    """Two pairs of processes, each on investigations of its own."""
+    pairs = [[app.investigations.start(ada, "Why?", 3600, None)[0] for _ in ROUNDS] for _ in range(2)]
+    plans = [[(finish, ada, case.run.id) for case in cases] for cases in pairs]
+    plans += [[(submit, ada, None, None, case.run.id) for case in cases] for cases in pairs]
+    rounds = race(plans)
+    jobs = {job.request.investigation_id: job.id for job in stored(app, ada).values()}
+    for pair, cases in enumerate(pairs):
+        for case, answers in zip(cases, rounds, strict=True):
+            (now_stored, _), _ = app.investigations.get(ada, case.id)
+            assert (answers[pair], answers[pair + 2], bool(now_stored.conclusion), case.id in jobs) in (
+                (Code.CALCULATIONS_PENDING, jobs.get(case.id), False, True),
+                ("insufficient_data", Code.INVALID_ARGUMENT, True, False),
+            )
 
 
 def test_a_stale_generation_is_refused(race, app, ada):
