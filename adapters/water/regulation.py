@@ -7,9 +7,10 @@ from ...domain.pictures import Chart, Map, Mark, Panel
 from ...ports.calculation import Context
 from . import inp, maps
 from .arguments import Regulation
+from .engine import clock
 from .findings import Result, hydraulic_result, named, number, ranked, served, tanks
 from .runs import Study
-from .settings import Regulated, Trial, given_settings, lowest_settings
+from .settings import Regulated, Trial, given_settings, lowest_settings, unreached_hours
 
 
 def analyze_pressure_regulation(arguments: Regulation, context: Context) -> Result:
@@ -27,18 +28,20 @@ def analyze_pressure_regulation(arguments: Regulation, context: Context) -> Resu
     (critical,) = ranked(lowest_m, affected if len(affected) else consumers, 1)
 
     warnings: list[str] = []
-    for nodes, text in (
-        (
-            [n for n in below if base_lowest_m[n] >= arguments.service_pressure_m],
-            "These settings take {} below",
-        ),
-        (
-            [n for n in below if base_lowest_m[n] < arguments.service_pressure_m],
-            "As at present, {} cannot keep",
-        ),
-    ):
-        if nodes:
-            warnings.append(f"{text.format(named(ids, nodes, 'junction'))} the service pressure.")
+    if newly := [node for node in below if base_lowest_m[node] >= arguments.service_pressure_m]:
+        warnings.append(f"These settings take {named(ids, newly, 'junction')} below the service pressure.")
+    if already := [node for node in below if base_lowest_m[node] < arguments.service_pressure_m]:
+        warnings.append(f"As at present, {named(ids, already, 'junction')} cannot keep the service pressure.")
+    if base.run.duration_s + network.times.pattern_step_s < base.record.cycle_s:
+        warnings.append(
+            f"The run covers {clock(base.run.duration_s)} of patterns that last {clock(base.record.cycle_s)}, so a "
+            f"later peak may need higher settings. Check them with duration={base.record.cycle_s}."
+        )
+    for valve, slots in settings.items():
+        if hours := unreached_hours(slots, new.run):
+            warnings.append(
+                f"The run ends before hour {hours}, so that setting of {network.link_ids[valve]} is not checked."
+            )
     if overridden := sorted(base.record.controlled.intersection(settings)):
         warnings.append(f"The controls and rules on {named(network.link_ids, overridden, 'valve')} were overridden.")
     context.picture("pressure_change_map.png", _map(base, new, critical, below))

@@ -1,6 +1,6 @@
 """Runs a model under PRV settings, and searches for the lowest that will do."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import attrs
 import numpy as np
@@ -38,6 +38,8 @@ class Regulated(Event):
         self.present_m = engine.links(Link.INITIAL_SETTING)
         self.regulating = engine.links(Link.INITIAL_STATUS) == 2
         engine.disable_controls(self.settings)
+        varying = [] if self.settings else [len(factors) for factors in engine.patterns().values() if np.ptp(factors)]
+        self.cycle_s = max(varying, default=0) * network.times.pattern_step_s  # Of the base run only, for speed.
         self._clock_s = network.times.start_clock_s
         self._weights = network.pipe_shares_m[network.junctions] + 1e-9
         self._weights /= self._weights.sum()
@@ -52,7 +54,7 @@ class Regulated(Event):
     def before(self, engine: Engine, time_s: int) -> None:
         now_s = (time_s + self._clock_s) % _DAY_S
         for valve, slots in self.settings.items():
-            setting_m = slots[max((from_s for from_s in slots if from_s <= now_s), default=max(slots))]
+            setting_m = slots[_slot(slots, now_s)]
             if self._applied.get(valve) != setting_m:
                 self._applied[valve] = setting_m
                 engine.set_link(Link.SETTING, valve, setting_m)
@@ -94,6 +96,14 @@ def given_settings(arguments: Regulation, network: Network) -> Settings:
     return settings
 
 
+def unreached_hours(starts_s: Collection[int], run: Run) -> str:
+    """The hours that begin those of a day's slots which the run never enters."""
+    clock_s = run.network.times.start_clock_s % _DAY_S
+    first = _slot(starts_s, clock_s)
+    missed = (from_s for from_s in starts_s if from_s != first and (from_s - clock_s) % _DAY_S >= run.duration_s)
+    return ", ".join(f"{from_s / 3600:g}" for from_s in sorted(missed))
+
+
 def lowest_settings(study: Study, arguments: Regulation, base: Trial) -> tuple[Settings, int]:
     """The settings, and the number of runs that it took to find them."""
     search = _Search(study, arguments, base)
@@ -110,6 +120,12 @@ class _Search:
         self._study, self._arguments, self._base = study, arguments, base
         self._valves = self._chosen_valves()
         self._starts = sorted({_second(hour) for hour in arguments.slot_hours}) or [0]
+        if hours := unreached_hours(self._starts, base.run):
+            raise Failure(
+                Code.INVALID_ARGUMENT,
+                f"The run ends before hour {hours} of slot_hours, so no setting could be checked there. "
+                "Give a duration of a day or more.",
+            )
         self._needed_m = np.full(len(base.record.lowest_m), -np.inf)
         self._done = 0.0
         self.runs = 0
@@ -221,6 +237,10 @@ def _nested(point: dict[_Key, float]) -> Settings:
     for (valve, from_s), setting_m in point.items():
         settings.setdefault(valve, {})[from_s] = setting_m
     return settings
+
+
+def _slot(starts_s: Collection[int], clock_s: int) -> int:
+    return max((from_s for from_s in starts_s if from_s <= clock_s), default=max(starts_s))
 
 
 def _second(hour: float) -> int:

@@ -37,6 +37,18 @@ def test_each_time_slot_gets_its_own_setting_by_the_clock(regulate):
     assert series(result, "B", "pressure_m") == pytest.approx([night, night, day, day, day], abs=0.001)
 
 
+def test_no_setting_is_given_for_hours_that_the_run_never_reaches(regulate):
+    with pytest.raises(Failure, match="ends before hour 6 of slot_hours"):
+        regulate(zone(), slot_hours=[6, 23])
+    given = [{"valve": "P2", "setting_m": 40, "from_hour": hour} for hour in (6, 23)]
+    assert "before hour 6, so that setting of P2 is not checked" in regulate(zone(), settings=given)["warnings"][0]
+
+
+def test_a_run_that_ends_before_the_peak_says_so(regulate):
+    assert "duration=18000" in regulate(zone(extra=DAY), duration=3600)["warnings"][0]
+    assert regulate(zone(extra=DAY))["warnings"] == []
+
+
 def test_given_settings_are_evaluated_and_leakage_follows_the_pressure(regulate):
     result = regulate(zone(), settings=[{"valve": "P2", "setting_m": 25}], leakage_lps=2)
     # A has half of P1; B and C have half of P3 each, and both lose 25 m.
