@@ -33,7 +33,7 @@ def analyze_valve_closure(arguments: Closure, context: Context) -> Result:
     junctions = slice(len(network.junctions))
     delivered = [
         compared.curve("Delivered", run.demands_lps[:, junctions].sum(axis=1)),
-        maps.curve("Delivered, base run", base.times_s, base.demands_lps[:, junctions].sum(axis=1), "dashed"),
+        compared.curve("Delivered, base run", base.demands_lps[:, junctions].sum(axis=1), "dashed"),
     ]
     context.picture("time_series.png", compared.chart(title, [Panel("Flow (L/s)", delivered)], ("Closed", "Reopened")))
 

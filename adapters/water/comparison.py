@@ -103,9 +103,9 @@ class Comparison(Generic[E]):
         ]
         return sheet.map(title, layers, over, [*around, *self.without_supply])
 
-    def curve(self, label: str, values: ArrayLike) -> Curve:
-        """Of the run with the event, which changes values at once and not over a report step."""
-        return maps.curve(label, self.run.times_s, values, jumps_s=self.window.moments_s)
+    def curve(self, label: str, values: ArrayLike, style: str = "solid") -> Curve:
+        """The event changes values at once, and not over a report step."""
+        return maps.curve(label, self.run.times_s, values, style, self.window.moments_s)
 
     def chart(self, title: str, panels: Sequence[Panel], labels: tuple[str, str]) -> Chart:
         """The tool's own panels, then the consumers worst hit and the tanks."""

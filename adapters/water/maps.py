@@ -179,5 +179,5 @@ def tank_panels(run: Run, base: Run | None = None) -> list[Panel]:
 def compared(label: str, run: Run, base: Run | None, node: int, jumps_s: Sequence[int] = ()) -> list[Curve]:
     curves = [curve(label, run.times_s, run.pressures_m[:, node], jumps_s=jumps_s)]
     if base:
-        curves.append(curve(f"{label}, base run", base.times_s, base.pressures_m[:, node], "dashed"))
+        curves.append(curve(f"{label}, base run", base.times_s, base.pressures_m[:, node], "dashed", jumps_s))
     return curves

@@ -91,6 +91,13 @@ def test_a_chart_shows_an_outlet_opening_and_shutting_at_once(flush):
     assert np.interp([0.99, 1.49], pressure.x, pressure.y) == pytest.approx(series(result, "C", "pressure_m")[:2])
 
 
+def test_a_chart_shows_no_difference_from_the_base_run_before_the_event(close):
+    chart = close(chain(extra="[PATTERNS]\n1 1 2"), links=["P3"], start_s=3600)["pictures"]["time_series.png"]
+    for panel in chart.panels:
+        run, base = (np.interp(0.5, curve.x, curve.y) for curve in panel.curves[:2])
+        assert run == base
+
+
 def test_a_leak_that_is_there_already_is_not_counted_as_the_burst(burst):
     result = burst(chain(extra="[EMITTERS]\nA 1"), node="A", flow_lps=20)
     leak = series(result, "A", "pressure_m") ** 0.5
