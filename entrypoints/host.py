@@ -12,7 +12,7 @@ from mcp import Client, MCPError, types
 
 from ..domain.errors import Code, Effect, Failure, Unavailable
 from ..domain.jobs.job import OPEN
-from .remote import CALL_ID_KEY, CONTRACT, CONTRACT_KEY, TIMEOUT_KEY, connect, lone, read_reply
+from .remote import CALL_ID_KEY, CONTRACT, CONTRACT_KEY, TIMEOUT_KEY, connect, error_fields, lone, read_reply
 
 __all__ = ["Answer", "Failure", "Host", "JobEnded", "Model", "ToolCall", "ToolSpec", "connect"]
 
@@ -181,7 +181,7 @@ def _read_job(call: ToolCall) -> str | None:
 
 
 def _refused(call: ToolCall, failure: Failure) -> Answer:
-    return Answer(call, {"error": {"code": failure.code, "message": failure.message, "effect": failure.effect}})
+    return Answer(call, {"error": error_fields(failure)})
 
 
 def _for_model(schema: Mapping[str, Any]) -> dict[str, Any]:

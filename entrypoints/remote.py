@@ -60,8 +60,12 @@ class _Http(httpx2.AsyncClient):
         return httpx2.Response(response.status_code, json=rpc_error(denial), request=request)
 
 
+def error_fields(failure: Failure) -> dict[str, str]:
+    return {"code": failure.code, "message": failure.message, "effect": failure.effect}
+
+
 def rpc_error(failure: Failure) -> dict[str, Any]:
-    data = {"code": failure.code, "message": failure.message, "effect": failure.effect}
+    data = error_fields(failure)
     return {"jsonrpc": "2.0", "id": None, "error": {"code": _SERVER_ERROR, "message": failure.message, "data": data}}
 
 

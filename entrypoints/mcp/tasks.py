@@ -8,6 +8,7 @@ from mcp.server import Server
 
 from ...domain.errors import Code, Failure, Unavailable
 from ...domain.jobs.job import OPEN, Status
+from ..remote import error_fields
 from .results import Context, modern, refusal, success
 from .tool import Reply
 
@@ -96,4 +97,4 @@ def _task(job: dict[str, Any]) -> dict[str, Any]:
 
 def _protocol_error(failure: Failure) -> MCPError:
     code = types.INTERNAL_ERROR if isinstance(failure, Unavailable) else types.INVALID_PARAMS
-    return MCPError(code, failure.message, {"code": failure.code, "message": failure.message, "effect": failure.effect})
+    return MCPError(code, failure.message, error_fields(failure))

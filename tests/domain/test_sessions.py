@@ -1,7 +1,5 @@
 """The rules of sessions, on the in-memory backend."""
 
-import threading
-import uuid
 from pathlib import Path
 
 import attrs
@@ -9,20 +7,13 @@ import pytest
 
 from forebay.adapters.memory.application import Fault, MemoryApplication, MemoryApplications
 from forebay.domain.errors import Code, Effect, Failure
-from forebay.domain.services.session_binding import Bindings
 from forebay.domain.services.session_checkpoints import Checkpoints
-from forebay.domain.services.sessions import Sessions
 from forebay.domain.sessions.connection import Connection, Endpoint, State
 from forebay.domain.sessions.project import Item, Kind, Snapshot
-from forebay.domain.sessions.records import NAME_LENGTH_MAX, Owner, Process, Session
+from forebay.domain.sessions.records import NAME_LENGTH_MAX, Process, Session
 from support.failures import fails
+from support.sessions import ANN, new_service
 from support.values import at
-
-ANN = Owner("north", "ann", Path("/"), Path("/archive"))
-
-
-def new_service(world, store, owner=ANN):
-    return Sessions(Bindings(world, world.files, lambda: uuid.uuid4().hex, threading.Lock), owner, store, store)
 
 
 @pytest.fixture

@@ -2,28 +2,17 @@
 
 import subprocess
 import sys
-import threading
-import uuid
-from pathlib import Path
 
 import attrs
 import pytest
 
 from forebay.adapters.memory.application import MemoryApplications
 from forebay.domain.errors import Code
-from forebay.domain.services.session_binding import Bindings
 from forebay.domain.services.session_checkpoints import Checkpoints
-from forebay.domain.services.sessions import Sessions
 from forebay.domain.sessions.connection import State
 from forebay.domain.sessions.project import Kind
-from forebay.domain.sessions.records import Owner
 from support.failures import fails
-
-ANN = Owner("north", "ann", Path("/"), Path("/archive"))
-
-
-def new_service(world, store, owner=ANN):
-    return Sessions(Bindings(world, world.files, lambda: uuid.uuid4().hex, threading.Lock), owner, store, store)
+from support.sessions import ANN, new_service
 
 
 @pytest.fixture

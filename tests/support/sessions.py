@@ -1,0 +1,15 @@
+"""The session service on applications that live in memory."""
+
+import threading
+import uuid
+from pathlib import Path
+
+from forebay.domain.services.session_binding import Bindings
+from forebay.domain.services.sessions import Sessions
+from forebay.domain.sessions.records import Owner
+
+ANN = Owner("north", "ann", Path("/"), Path("/archive"))
+
+
+def new_service(world, store, owner=ANN):
+    return Sessions(Bindings(world, world.files, lambda: uuid.uuid4().hex, threading.Lock), owner, store, store)
