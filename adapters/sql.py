@@ -19,6 +19,12 @@ Rows = list[tuple[Any, ...]]
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _codec = make_converter()
+# Each piece's start, and its bytes from an offset in the blob. PostgreSQL reads no more of a piece than that.
+_PARTS = (
+    "SELECT start, substr(data, CAST(CASE WHEN start < ? THEN ? - start ELSE 0 END AS integer) + 1, ?) FROM"
+    " (SELECT stop - length(data) AS start, stop, data FROM pieces WHERE owner = ? AND name = ? AND stop > ?"
+    " AND stop < ?) AS near WHERE start < ? ORDER BY stop"
+)
 
 
 def migrations(package: str) -> list[str]:
@@ -53,8 +59,12 @@ class SqlTransaction(ABC):
     def _read(self, statement: str, *values: object) -> Rows: ...
 
     @abstractmethod
-    def _write(self, statement: str, *values: object) -> Rows:
-        """Begin, if that has not happened, and run the statement."""
+    def _begin(self) -> None:
+        """Unless that has happened."""
+
+    @abstractmethod
+    def _write(self, statement: str, *values: object) -> None:
+        """Begin, and run the statement: at the latest before the next read, or the commit."""
 
     @abstractmethod
     def _lock(self, query: str, value: str, wait: bool) -> Rows:
@@ -128,22 +138,19 @@ class SqlTransaction(ABC):
         )
 
     def read(self, owner: str, name: str, offset: int, length: int) -> bytes:
-        end = offset + length
-        rows = self._read(
-            "SELECT stop, data FROM pieces WHERE owner = ? AND name = ? AND stop > ? AND stop < ? ORDER BY stop",
-            *(owner, name, offset, end + PIECE_BYTES),
-        )
-        found = bytearray()
-        for stop, data in rows:
-            position, start = offset + len(found), stop - len(data)
+        end, found = offset + length, bytearray()
+        rows = self._read(_PARTS, offset, offset, min(length, PIECE_BYTES), owner, name, offset, end + PIECE_BYTES, end)
+        for start, data in rows:
+            position, start = offset + len(found), max(start, offset)
             if start > position:  # The blob is being deleted: never join pieces across a gap.
                 break
             found += memoryview(data)[position - start : end - start]
         return bytes(found)
 
     def delete_pieces(self, owner: str, limit: int) -> int:
+        self._begin()
         some = "SELECT owner, name, stop FROM pieces WHERE owner = ? LIMIT ?"
-        return len(self._write(f"DELETE FROM pieces WHERE (owner, name, stop) IN ({some}) RETURNING 1", owner, limit))
+        return len(self._read(f"DELETE FROM pieces WHERE (owner, name, stop) IN ({some}) RETURNING 1", owner, limit))
 
 
 def _changing(job: Job) -> tuple[object, ...]:

@@ -4,7 +4,6 @@ In HOME/workers, the file `wanted` names the set-up of the latest submission, an
 as a worker of that set-up lives. One that is no longer wanted finishes its jobs and makes way.
 """
 
-import fcntl
 import os
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from typing import IO
 
 import attrs
 
+from ..adapters.sqlite.supervision import held, take
 from ..domain.access import LOCAL
 from ..domain.jobs.admission import digest
 from ..domain.jobs.job import Status
@@ -39,9 +39,9 @@ class OnDemand:
         """Call after submitting, and on seeing an open job. Does not wait for the worker to start."""
         folder, name = self.app.folder("workers"), _name(current)
         wanted = _wanted(self.app)
-        if wanted != name and _alive(folder / f"{wanted}.lock"):
+        if wanted != name and held(folder / f"{wanted}.lock"):
             return
-        if (presence := _enter(folder / f"{name}.lock")) is None:
+        if (presence := take(folder / f"{name}.lock")) is None:
             return
         with presence:
             if _others(folder, name) or not self.app.stores.main.supervised():  # Else somebody runs `forebay worker`.
@@ -104,25 +104,8 @@ def _want(app: App, name: str) -> None:
     draft.replace(draft.with_name("wanted"))
 
 
-def _enter(lock: Path) -> IO[bytes] | None:
-    file = lock.open("ab")
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        file.close()
-        return None
-    return file
-
-
-def _alive(lock: Path) -> bool:
-    if not lock.exists():
-        return False
-    presence = _enter(lock)
-    return presence is None or bool(presence.close())
-
-
 def _others(folder: Path, name: str) -> bool:
-    return any(_alive(lock) for lock in folder.glob("*.lock") if lock.stem != name)
+    return any(held(lock) for lock in folder.glob("*.lock") if lock.stem != name)
 
 
 def _serve(name: str, presence: IO[bytes]) -> None:

@@ -47,11 +47,6 @@ def pooled(connection: psycopg.Connection[TupleRow]) -> bool:
     return connection.execute("SELECT pg_backend_pid()").fetchall()[0][0] != connection.info.backend_pid
 
 
-def configure(connection: psycopg.Connection[TupleRow]) -> None:
-    if pooled(connection):  # The next statement may reach a session where another client's has the same name.
-        connection.prepare_threshold = None
-
-
 def patient(url: str) -> psycopg.Connection[TupleRow]:
     """For statements that may take long, such as migrations."""
     return psycopg.connect(_checked(url), **OPTIONS, prepare_threshold=None)

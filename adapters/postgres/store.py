@@ -1,4 +1,4 @@
-"""Short READ COMMITTED transactions on a pool. Nothing here depends on session state."""
+"""Short READ COMMITTED transactions on a pool. Behind a pooler, nothing here depends on session state."""
 
 import logging
 import threading
@@ -9,23 +9,20 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import psycopg
-from psycopg.sql import SQL, Identifier, Literal
+from psycopg.sql import SQL, Identifier
 from psycopg_pool import ConnectionPool
 
 from ...domain.errors import Effect, Unavailable
 from ...domain.jobs.job import Job, Status
 from .. import sql
 from . import connections, sessions
-from .connections import Connection, translated
+from .connections import translated
+from .pipeline import Pipeline, Statement
 
 CONNECTIONS_MAX = 10
 _PROBE_WAIT_S = 0.25
 
-# A frozen process must not keep a project's lock from the others.
-_BEGIN = (
-    f"BEGIN ISOLATION LEVEL READ COMMITTED;SET LOCAL idle_in_transaction_session_timeout = '{connections.PATIENCE_S}s';"
-).encode()
-_NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"  # A number, whatever the DateStyle.
+_NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"  # A number, whatever the DateStyle.
 
 logging.getLogger("psycopg.pool").setLevel(logging.CRITICAL)  # Its warnings name the database's address.
 
@@ -40,9 +37,9 @@ class PostgresStore:
         self._probing = threading.Lock()
         self._pool = ConnectionPool(
             url,
-            connection_class=Connection,
+            connection_class=Pipeline,
             kwargs=connections.OPTIONS,
-            configure=connections.configure,
+            configure=Pipeline.configure,
             min_size=0,
             max_size=CONNECTIONS_MAX,
             open=False,
@@ -112,7 +109,7 @@ class PostgresStore:
         self._pool.close()
 
     @contextmanager
-    def _connection(self) -> Generator[Connection]:
+    def _connection(self) -> Generator[Pipeline]:
         connection = self._take()
         try:
             with translated():
@@ -126,7 +123,7 @@ class PostgresStore:
                 connection.rollback()
             self._pool.putconn(connection)
 
-    def _take(self) -> Connection:
+    def _take(self) -> Pipeline:
         if outage := self._outage:
             self._probe(outage)
         try:
@@ -156,56 +153,53 @@ class PostgresStore:
 
 
 class _Transaction(sql.SqlTransaction):
-    """Round trips are most of a transaction's cost. So a lock brings BEGIN and the time along, and COMMIT the hints."""
+    """A write waits to go with the next query, or with COMMIT. A lock brings the time along."""
 
-    def __init__(self, connection: Connection, clock: Callable[[], datetime] | None) -> None:
+    def __init__(self, connection: Pipeline, clock: Callable[[], datetime] | None) -> None:
         self._connection = connection
-        self._cursor = connection.cursor(binary=True)
         self._clock = clock
         self._begun = False
+        self._unsent: list[Statement] = []
         self._locked_at: datetime | None = None
-        self._notices = b""
 
     def now(self) -> datetime:
         fresh, self._locked_at = self._locked_at, None
         if self._clock:
             return self._clock()
-        return fresh or _moment(self._read(_NOW)[0][0])
+        return fresh or _moment(self._read(f"SELECT {_NOW}")[0][0])
 
     def lock_project(self, project: str) -> None:
         key = zlib.crc32(project.encode()) >> 1 | 2  # 0 and 1 are the supervisor's and the migration's.
-        self._hold(f"SELECT 1 FROM pg_advisory_xact_lock({sessions.LOCK_CLASS}, {key})".encode())
+        self._hold(f"SELECT 1 FROM pg_advisory_xact_lock({sessions.LOCK_CLASS}, ?)", key)
 
     def announce(self, job: Job) -> None:
-        self._notices += self._bound(f"NOTIFY {sessions.CHANNEL}, ?;", f"{job.id} {job.status}")
+        self._write(f"SELECT pg_notify('{sessions.CHANNEL}', ?)", f"{job.id} {job.status}")
 
     def commit(self) -> None:
-        if self._begun or self._notices:
-            self._script(self._notices + b"COMMIT")
+        if self._begun:
+            self._read("COMMIT")
+
+    def _begin(self) -> None:
+        if not self._begun:
+            self._unsent += self._connection.beginning
+            self._begun = True
 
     def _lock(self, query: str, value: str, wait: bool) -> sql.Rows:
-        return self._hold(self._bound(f"{query} FOR UPDATE{'' if wait else ' SKIP LOCKED'}", value))
+        return self._hold(f"{query} FOR UPDATE{'' if wait else ' SKIP LOCKED'}", value)
 
-    def _hold(self, statement: bytes) -> sql.Rows:
-        self._script(statement + b";" + _NOW.encode())
-        self._locked_at = _moment(self._cursor.set_result(-1).fetchall()[0][0])
-        return self._cursor.set_result(-2).fetchall()
-
-    def _bound(self, statement: str, value: str) -> bytes:
-        return statement.encode().replace(b"?", Literal(value).as_bytes(self._connection))
-
-    def _script(self, statements: bytes) -> None:
-        self._cursor.execute(statements if self._begun else _BEGIN + statements, prepare=False, binary=False)
-        self._begun = True
+    def _hold(self, query: str, value: object) -> sql.Rows:
+        self._begin()
+        rows = self._read(f"SELECT *, {_NOW} FROM ({query}) AS held", value)  # The outer part runs after the wait.
+        self._locked_at = _moment(rows[0][-1]) if rows else None
+        return [row[:-1] for row in rows]
 
     def _read(self, statement: str, *values: object) -> sql.Rows:
-        self._cursor.execute(statement.replace("?", "%s").encode(), values)
-        return self._cursor.fetchall() if self._cursor.rownumber is not None else []
+        statements, self._unsent = [*self._unsent, (statement, values)], []
+        return self._connection.run(statements)
 
-    def _write(self, statement: str, *values: object) -> sql.Rows:
-        if not self._begun:
-            self._script(b"")
-        return self._read(statement, *values)
+    def _write(self, statement: str, *values: object) -> None:
+        self._begin()
+        self._unsent.append((statement, values))
 
 
 def _moment(microseconds: int) -> datetime:

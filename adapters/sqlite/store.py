@@ -60,7 +60,7 @@ class SqliteStore:
         return supervision.FileSupervision(self._supervisor)
 
     def supervised(self) -> bool:
-        return supervision.supervised(self._supervisor)
+        return supervision.held(self._supervisor)
 
     def reclaim(self) -> None:
         # The file shrinks at a checkpoint. This one gives way to a reader, so it has a few tries.
@@ -122,11 +122,12 @@ class _Transaction(sql.SqlTransaction):
         return _execute(self._connection, statement, *values)
 
     def _lock(self, query: str, value: str, wait: bool) -> sql.Rows:
-        return self._write(query, value)
-
-    def _write(self, statement: str, *values: object) -> sql.Rows:
         self._begin()
-        return self._read(statement, *values)
+        return self._read(query, value)
+
+    def _write(self, statement: str, *values: object) -> None:
+        self._begin()
+        self._read(statement, *values)
 
 
 def _upgrade(connection: sqlite3.Connection, scripts: Sequence[str], version: int) -> None:

@@ -14,13 +14,7 @@ class FileSupervision:
 
     def hold(self) -> bool:
         with self._turn:
-            # `supervised` holds the lock shared for an instant, which must not pass for another worker.
-            while self._file is None and not supervised(self._path):
-                file = self._path.open("ab")
-                if _lock(file, fcntl.LOCK_EX):
-                    self._file = file
-                else:
-                    file.close()
+            self._file = self._file or take(self._path)
             return self._file is not None
 
     def release(self) -> None:
@@ -30,9 +24,22 @@ class FileSupervision:
             self._file = None
 
 
-def supervised(path: Path) -> bool:
-    with path.open("ab") as file:
-        return not _lock(file, fcntl.LOCK_SH)
+def take(path: Path) -> IO[bytes] | None:
+    """The file, locked until it is closed. None if another holds it."""
+    while not held(path):  # `held` shares the lock for an instant, which must not pass for another holder.
+        file = path.open("ab")
+        if _lock(file, fcntl.LOCK_EX):
+            return file
+        file.close()
+    return None
+
+
+def held(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return not _lock(file, fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
 
 
 def _lock(file: IO[bytes], kind: int) -> bool:

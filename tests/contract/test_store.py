@@ -170,6 +170,21 @@ def test_a_lock_has_one_holder_at_a_time(store, lock):
         assert tx.job("counter").log_bytes == 60
 
 
+@pytest.mark.parametrize("lock", [lambda tx: tx.lock_project(ADA.project), lambda tx: tx.lock("held")])
+def test_the_time_after_a_lock_is_later_than_any_of_its_last_holder(store, lock):
+    insert(store, a_job(id="held"))
+    turns = []
+
+    def hold(_):
+        with store.transaction() as tx:
+            lock(tx)
+            turns.extend([tx.now(), tx.now()])
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(hold, range(60)))
+    assert turns == sorted(turns)
+
+
 def test_a_reader_neither_waits_for_a_writer_nor_sees_its_draft(store):
     with store.transaction() as writing:
         writing.lock_project("north")

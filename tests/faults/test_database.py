@@ -9,11 +9,14 @@ import pytest
 from team.racers import submit
 
 from forebay.adapters.postgres import connections, sessions
-from forebay.adapters.postgres.store import PostgresStore
+from forebay.adapters.postgres.store import CONNECTIONS_MAX, PostgresStore
 from forebay.domain.access import LOCAL
 from forebay.domain.errors import Code, Effect, Unavailable
+from forebay.domain.jobs.blobs import PIECE_BYTES
+from forebay.domain.services.changes import cut
 from support.postgres import Cluster, Server
 from support.site import Site
+from support.values import a_job
 from support.waiting import alive, until
 from support.wire import HttpCaller
 
@@ -170,3 +173,20 @@ def test_a_process_that_freezes_in_a_transaction_loses_the_projects_lock(site):
 
     with pytest.raises(Unavailable):
         freeze()
+
+
+def test_a_write_that_is_refused_with_its_commit_undoes_the_rest_and_spoils_no_connection(site):
+    store, job = site.app().stores.main, a_job()
+
+    def insert_twice():
+        with store.transaction() as tx:
+            tx.insert(job)
+            tx.insert(job)
+            for piece in cut("blob", 0, bytes(3 * PIECE_BYTES)):
+                tx.put_piece("owner", *piece)
+
+    for _ in range(CONNECTIONS_MAX + 1):
+        with pytest.raises(psycopg.errors.UniqueViolation):
+            insert_twice()
+    with store.transaction() as tx:
+        assert (tx.job(job.id), tx.read("owner", "blob", 0, 1)) == (None, b"")
