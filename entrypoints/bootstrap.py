@@ -4,7 +4,7 @@ import os
 import time
 import uuid
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from ..adapters.processes.direct import DirectRunner
@@ -63,7 +63,7 @@ class App:
 
     @cached_property
     def local_processes(self) -> LocalProcesses:
-        return LocalProcesses(self.settings.environment_of_jobs(), catalogue.preloads(self.settings))
+        return LocalProcesses(self.settings.environment_of_jobs(), partial(catalogue.preloads, self.settings))
 
     @cached_property
     def slurm_processes(self) -> SlurmProcesses:
@@ -96,7 +96,10 @@ class App:
         return Supervisor(
             post,
             FolderWorkspaces(
-                self.folder("jobs"), catalogue.recipes(settings), self._temporary_databases(), settings.declaration
+                self.folder("jobs"),
+                catalogue.recipes(settings),
+                self._temporary_databases(),
+                cache(settings.declaration),
             ),
             {Executor.LOCAL: self.local_processes, Executor.SLURM: self.slurm_processes},
             settings.executor,

@@ -4,6 +4,7 @@ import inspect
 import re
 import sys
 from contextlib import redirect_stdout
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -52,9 +53,15 @@ def calculations(settings: Settings) -> list[Calculation]:
     return [*known.values(), *own]
 
 
-def preloads(settings: Settings) -> list[str]:
+def preloads(settings: Settings, tool: str | None) -> list[str]:
+    """NumPy makes every fork dearer, so guards take in the built-in functions only once a built-in tool is run."""
     own = [declared.function for declared in settings.calculations.values() if declared.function and declared.preload]
-    return [calculation.function for calculation in built_in() if calculation.preload] + own
+    return [*_preloads_by_tool().get(tool, ()), *own]
+
+
+@cache
+def _preloads_by_tool() -> dict[str | None, list[str]]:
+    return {one.name: [each.function for each in built_in() if each.preload] for one in built_in()}
 
 
 def _recipe(name: str, declared: Declared) -> str | Program:

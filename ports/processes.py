@@ -7,6 +7,12 @@ from typing import Protocol
 from ..domain.jobs.attempt import Attempt, Outcome
 from ..domain.jobs.job import Input, Progress, Request
 
+# On a cluster, the worker and a job's guard leave each other these files in the job's folder.
+BEGUN = "begun"  # A file if a guard came first, and a folder if the worker did. Then no guard runs the job.
+STOP = "stop"
+RECALL = "recall"  # The cluster has given the job up for lost.
+ENDED = "ended"  # The outcome is final, and the guard has no descendant left.
+
 
 class Workspace(Protocol):
     """An attempt's folder. It outlives its worker, so the next one can finish what was begun."""

@@ -1,4 +1,8 @@
-"""The layout of a job's folder: all that the worker, the guard and the job say to each other on disk."""
+"""The layout of a job's folder: all that the worker, the guard and the job say to each other on disk.
+
+Every job comes through here, and pathlib would cost it more than the system calls do. So paths are text.
+"""
+# ruff: noqa: PTH101, PTH102, PTH105, PTH106, PTH108, PTH112, PTH114
 
 import errno
 import os
@@ -12,8 +16,8 @@ import attrs
 from cattrs import BaseValidationError
 from cattrs.preconf.json import make_converter
 
-from ...domain.jobs.attempt import Outcome
-from ...domain.jobs.job import Input, Progress
+from ...domain.jobs.attempt import End, Outcome
+from ...domain.jobs.job import Input
 from .program import Program
 
 T = TypeVar("T")
@@ -27,7 +31,7 @@ LOG = "log"
 LEDGER = "ledger"
 WISH = "wish.json"  # From the job: the number of the temporary database that it wants.
 GRANT = "grant.json"  # The worker's answer.
-OUTPUT = "output"  # The result's blobs.
+OUTPUT = "output"  # A folder of the result's blobs or, for a result that is all root, that one blob.
 OUTCOME = "outcome.json"  # Written last.
 
 
@@ -53,15 +57,25 @@ class Grant:
 
 
 codec = make_converter()
-for _kind in (Task, Marks, Outcome, Progress):  # Compiled here once, not in every forked job.
-    codec.get_structure_hook(_kind)
-    codec.get_unstructure_hook(_kind)
+COMPLETED = Outcome(End.COMPLETED)
+_COMPLETED = codec.dumps(COMPLETED).encode()
 
 
-# These run in every job, where each page of code touched costs a fault: hence the bare system calls.
+def encode(value: object) -> bytes:
+    return _COMPLETED if value is COMPLETED else codec.dumps(value).encode()
 
 
-def write_bytes(file: Path, data: bytes) -> None:
+def decode(data: bytes, kind: type[T]) -> T | None:
+    """None for what is empty or incomplete."""
+    if data == _COMPLETED and isinstance(COMPLETED, kind):
+        return COMPLETED
+    try:
+        return codec.loads(data, kind) if data else None
+    except (ValueError, BaseValidationError):
+        return None
+
+
+def write_bytes(file: str, data: bytes) -> None:
     descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
     try:
         while data:
@@ -70,66 +84,88 @@ def write_bytes(file: Path, data: bytes) -> None:
         os.close(descriptor)
 
 
-def write(file: Path, value: object) -> None:
+def write(file: str, value: object) -> None:
     """Until all of it is there, `read` finds nothing."""
-    write_bytes(file, codec.dumps(value).encode())
+    write_bytes(file, encode(value))
 
 
-def replace(file: Path, value: object) -> None:
+def replace(file: str, value: object) -> None:
     """Until all of it is there, `read` finds what was there before."""
-    write(draft := file.with_suffix(".draft"), value)
-    draft.replace(file)
+    write(draft := f"{file}.draft", value)
+    os.replace(draft, file)
 
 
-def read(file: Path, kind: type[T]) -> T | None:
+def read(file: str, kind: type[T]) -> T | None:
     try:
-        return codec.loads(read_bytes(file), kind)
-    except (OSError, ValueError, BaseValidationError):
+        return decode(read_bytes(file), kind)
+    except OSError:
         return None
 
 
-def read_bytes(file: Path, offset: int = 0, length: int | None = None) -> bytes:
+def read_bytes(file: str, offset: int = 0, length: int | None = None) -> bytes:
     """Empty if there is no such file."""
     try:
         descriptor = os.open(file, os.O_RDONLY)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return b""
     try:
-        return os.pread(descriptor, max(os.fstat(descriptor).st_size - offset, 0) if length is None else length, offset)
+        if length is None:
+            length = max(os.lseek(descriptor, 0, os.SEEK_END) - offset, 0)
+        return os.pread(descriptor, length, offset)
     finally:
         os.close(descriptor)
 
 
-def write_outcome(folder: Path, outcome: Outcome) -> None:
+def mark(place: str, token: str, session: int) -> None:
+    """Write `Marks`."""
+    write_bytes(f"{place}/{GUARD}", f'{{"token": "{token}", "session": {session}}}'.encode())
+
+
+def unmark(place: str) -> None:
+    with suppress(OSError):
+        os.unlink(f"{place}/{GUARD}")
+
+
+def read_outcome(place: str) -> Outcome | None:
+    return read(f"{place}/{OUTCOME}", Outcome)
+
+
+def write_outcome(place: str, outcome: Outcome) -> None:
     try:
-        write(folder / OUTCOME, outcome)
+        write(f"{place}/{OUTCOME}", outcome)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
-        remove(folder / SCRATCH)
-        remove(folder / INPUTS)
-        write(folder / OUTCOME, outcome)
+        remove(f"{place}/{SCRATCH}")
+        remove(f"{place}/{INPUTS}")
+        write(f"{place}/{OUTCOME}", outcome)
 
 
-def copy_of(folder: Path, original: str | Path) -> Path:
-    return folder / INPUTS / Path(original).relative_to("/")
+def copy_of(place: str, original: str) -> Path:
+    return Path(place, INPUTS, Path(original).relative_to("/"))
 
 
-def remove(path: Path) -> None:
+def make(path: str, mode: int = 0o777) -> None:
+    """A folder, unless it is there."""
+    with suppress(FileExistsError):
+        os.mkdir(path, mode)
+
+
+def remove(path: str) -> None:
     """A file, a link or a tree, if it is there. Links are not followed."""
     try:
-        return path.rmdir()
-    except FileNotFoundError:
+        return os.unlink(path)
+    except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError:
-        if path.is_symlink() or not path.is_dir():
-            with suppress(NotADirectoryError):
-                path.unlink(missing_ok=True)
-            return None
+        if os.path.islink(path) or not os.path.isdir(path):
+            raise
+    with suppress(OSError):
+        return os.rmdir(path)
     try:
         shutil.rmtree(path)
     except PermissionError:  # Solvers do leave read-only folders.
-        path.chmod(0o700)
+        os.chmod(path, 0o700)
         for parent, folders, _ in os.walk(path):
             for folder in (Path(parent, name) for name in folders):
                 if not folder.is_symlink():

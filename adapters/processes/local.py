@@ -1,6 +1,5 @@
 """Process control on this machine: a pool of guards, each holding a pipe from the worker."""
 
-import json
 import os
 import secrets
 import select
@@ -8,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 import psutil
@@ -28,18 +27,26 @@ def guard_environment(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 class LocalProcesses:
-    def __init__(self, environment: Mapping[str, str], preload: Sequence[str] = ()) -> None:
+    def __init__(
+        self, environment: Mapping[str, str], preloads: Callable[[str | None], Sequence[str]] = lambda tool: ()
+    ) -> None:
+        """`preloads` names the functions that guards import for a tool, or for None from the start."""
         self._environment = environment
-        self._preload = preload
+        self._preloads = preloads
+        self._loaded = tuple(preloads(None))  # It only grows, since all that a guard holds makes each fork dearer.
         self._idle: list[_Guard] = []
         self._turn = threading.Lock()
 
     def warm(self, guards: int) -> None:
-        self._idle += [_Guard(self._environment, self._preload) for _ in range(guards)]
+        self._idle += [_Guard(self._environment, self._loaded) for _ in range(guards)]
 
     def start(self, workspace: Workspace, tool: str, limit_s: float, lease_s: float) -> Process:
-        guard = self._take()
-        guard.order("run", str(workspace.path), limit_s, lease_s)
+        try:
+            guard = self._take(tool)
+        except OSError as error:
+            message = f"No process could be started ({error.strerror}), so the job never ran."
+            raise Failure(Code.CALCULATION_FAILED, message) from error
+        guard.order(f"run {limit_s} {lease_s} {workspace.path}")
         return _Guarded(guard, workspace, self._idle)
 
     def recover(self, workspace: Workspace) -> Process:
@@ -49,22 +56,22 @@ class LocalProcesses:
         while self._idle:
             self._idle.pop().close()
 
-    def _take(self) -> "_Guard":
+    def _take(self, tool: str) -> "_Guard":
         with self._turn:
-            while self._idle:
-                guard = self._idle.pop(0)  # The longest idle has had time to fork its next job.
-                if guard.process.poll() is None:
-                    return guard
-                guard.close()
-        try:
-            return _Guard(self._environment, self._preload)
-        except OSError as error:
-            message = f"No process could be started ({error.strerror}), so the job never ran."
-            raise Failure(Code.CALCULATION_FAILED, message) from error
+            self._loaded = tuple(dict.fromkeys([*self._preloads(tool), *self._loaded]))
+            for guard in list(self._idle):
+                if len(guard.preload) < len(self._loaded) or guard.process.poll() is not None:
+                    self._idle.remove(guard)
+                    guard.process.kill()  # It has no job, and may be far from ready to hear that it should go.
+                    guard.close()
+                    self.warm(1)
+            # The longest idle has had time to fork its next job.
+            return self._idle.pop(0) if self._idle else _Guard(self._environment, self._loaded)
 
 
 class _Guard:
     def __init__(self, environment: Mapping[str, str], preload: Sequence[str]) -> None:
+        self.preload = preload
         self.process = subprocess.Popen(
             [*GUARD_COMMAND, "serve", *preload],
             stdin=subprocess.PIPE,
@@ -82,9 +89,9 @@ class _Guard:
         self._poller.register(self._answers, select.POLLIN)
         self._poller.register(self._woken, select.POLLIN)
 
-    def order(self, *words: object) -> None:
+    def order(self, words: str) -> None:
         with suppress(BrokenPipeError, BlockingIOError):  # `answer` will tell of its death.
-            os.write(self._orders.fileno(), json.dumps(words).encode() + b"\n")
+            os.write(self._orders.fileno(), os.fsencode(words) + b"\0")
 
     def wake(self) -> None:
         with suppress(BlockingIOError):
@@ -119,7 +126,7 @@ class _Guarded:
             with self._turn:
                 self._guard = None
             if line.endswith(b"\n"):
-                self._outcome = folder.codec.loads(line, Outcome)
+                self._outcome = folder.decode(line[:-1], Outcome)
                 self._idle.append(guard)
             else:
                 guard.close()
@@ -132,7 +139,7 @@ class _Guarded:
                 self._guard.wake()
 
     def renew(self, lease_s: float) -> None:
-        self._order("renew", lease_s)
+        self._order(f"renew {lease_s}")
 
     def stop(self) -> None:
         self._order("stop")
@@ -143,22 +150,22 @@ class _Guarded:
     def ran_s(self) -> None:
         return None
 
-    def _order(self, *words: object) -> None:
+    def _order(self, words: str) -> None:
         with self._turn:
             if self._guard:
-                self._guard.order(*words)
+                self._guard.order(words)
 
 
 class _Unguarded:
     """What is left of a job whose guard is dead or another worker's. All of it is stopped."""
 
     def __init__(self, workspace: Workspace, just_now: bool = False) -> None:
-        self._place = workspace.path
+        self._place = str(workspace.path)
         # Output is not synced, so after a restart of the machine it may have holes.
-        outcome_file = self._place / folder.OUTCOME
+        outcome_file = workspace.path / folder.OUTCOME
         sound = outcome_file.exists() and outcome_file.stat().st_mtime > psutil.boot_time()
         self._outcome = (workspace.outcome() if sound else None) or Outcome(End.LOST)
-        marks = folder.read(self._place / folder.GUARD, folder.Marks)
+        marks = folder.read(f"{self._place}/{folder.GUARD}", folder.Marks)
         # In time a session's number is given out again, so only a fresh one is trusted.
         self._sweep = sweep.Sweep(
             lambda: sweep.marked(marks.token, marks.session if just_now else None) if marks else ()
@@ -170,8 +177,7 @@ class _Unguarded:
             if time.monotonic() >= deadline:
                 return None
             time.sleep(0.02)
-        with suppress(OSError):
-            (self._place / folder.GUARD).unlink()
+        folder.unmark(self._place)
         return self._outcome
 
     def wake(self) -> None:

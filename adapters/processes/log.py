@@ -8,7 +8,7 @@ TAIL_BYTES = 256 * 1024
 
 
 class BoundedLog:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: str) -> None:
         self._file = file
         self._total = 0
         self._tail = bytearray()
@@ -21,11 +21,11 @@ class BoundedLog:
         del self._tail[:-TAIL_BYTES]
 
     def close(self) -> None:
-        left_out = self._total - HEAD_BYTES - len(self._tail)
-        note = f"\n[{left_out} bytes of the log are left out here]\n" if left_out > 0 else ""
-        self._append(note.encode() + self._tail)
+        if (left_out := self._total - HEAD_BYTES - len(self._tail)) > 0:
+            self._append(f"\n[{left_out} bytes of the log are left out here]\n".encode())
+        self._append(self._tail)
 
-    def _append(self, data: bytes) -> None:
+    def _append(self, data: bytes | bytearray) -> None:
         if data:
-            with suppress(OSError), self._file.open("ab") as stream:  # A full disk must not end the guard.
+            with suppress(OSError), Path(self._file).open("ab") as stream:  # A full disk must not end the guard.
                 stream.write(data)

@@ -8,11 +8,10 @@ import shutil
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cache
-from itertools import count
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, BinaryIO, get_type_hints
 
 import attrs
 import orjson
@@ -29,6 +28,7 @@ from .program import Program
 
 _MESSAGE_CHARACTERS_MAX = 2500
 _PROGRESS_INTERVAL_S = 0.1
+_NO_TASK = folder.encode(folder.Task("none", {"fraction": 1, "message": ""}, ()))
 
 
 @cache
@@ -49,28 +49,26 @@ def preload(reference: str) -> None:
 
 def rehearse() -> None:
     """After a fork, each page of memory is copied when it is first touched. A job with time to spare does it early."""
-    place = Path("/", "nowhere")
-    task = folder.codec.loads(
-        folder.codec.dumps(folder.Task("none", {"fraction": 1, "message": ""}, ())).encode(), folder.Task
-    )
-    folder.read(place / folder.TASK, folder.Task)
-    _Context(place, {})
+    task = folder.decode(_NO_TASK, folder.Task)
+    assert task, "it was encoded here"
+    folder.read_outcome("/nowhere")
     parse(Progress, task.arguments)
+    pack({"summary": {"done": 1.0}}, {}, _Context("/nowhere", {}).write_data)
 
 
-def run(place: Path) -> None:
+def run(place: str) -> None:
     """Run the task in a job's folder, and write down the outcome."""
     job_process = os.getpid()
     try:
         _calculate(place)
-        outcome = Outcome(End.COMPLETED)
+        outcome = folder.COMPLETED
     except BaseException as error:
         outcome = Outcome(End.FAILED, _problem(error, place))
     if os.getpid() == job_process:  # Not a fork of the calculation's that has wandered back here.
         folder.write_outcome(place, outcome)
 
 
-def _problem(error: BaseException, place: Path) -> Problem:
+def _problem(error: BaseException, place: str) -> Problem:
     if isinstance(error, Failure) and error.code in list(Code):
         code, message = Code(error.code), str(error.message)
     elif isinstance(error, Failure):
@@ -80,14 +78,14 @@ def _problem(error: BaseException, place: Path) -> Problem:
         code = Code.CALCULATION_FAILED
         message = f"{type(error).__name__}: {str(error)[:2000]}\nget_calculation_log has the traceback."
     # Callers know their files by the paths that they gave.
-    message = message.replace(str(place / folder.INPUTS), "")[:_MESSAGE_CHARACTERS_MAX]
+    message = message.replace(f"{place}/{folder.INPUTS}", "")[:_MESSAGE_CHARACTERS_MAX]
     return Problem(code, message.encode(errors="backslashreplace").decode())
 
 
-def _calculate(place: Path) -> None:
-    task = folder.read(place / folder.TASK, folder.Task)
+def _calculate(place: str) -> None:
+    task = folder.read(f"{place}/{folder.TASK}", folder.Task)
     assert task, "the worker writes the task first"
-    os.chdir(place / folder.SCRATCH)
+    os.chdir(f"{place}/{folder.SCRATCH}")
     recipe = task.recipe
     function, kind = (recipe.run, recipe.arguments_class()) if isinstance(recipe, Program) else load(recipe)
     context = _Context(place, {Path(file.path): folder.copy_of(place, file.path) for file in task.inputs})
@@ -113,16 +111,20 @@ def _check_unkept(task: folder.Task) -> None:
 
 
 class _Context:
-    def __init__(self, place: Path, inputs: dict[Path, Path]) -> None:
-        self.folder = place / folder.SCRATCH
+    def __init__(self, place: str, inputs: dict[Path, Path]) -> None:
         self.inputs = inputs
         self._place = place
         self._kept: dict[Path, None] = {}
         self._entries: dict[str, dict[str, Any]] = {}
-        self._databases = count(1)
+        self._data: BinaryIO | None = None
+        self._databases = 0
         self._reported_at = -_PROGRESS_INTERVAL_S
         self._unreported: Progress | None = None
         self._burst = 0
+
+    @property
+    def folder(self) -> Path:
+        return Path(self._place, folder.SCRATCH)
 
     def progress(self, fraction: float | None, message: str = "") -> None:
         known = None if fraction is None or fraction != fraction else min(max(float(fraction), 0.0), 1.0)
@@ -135,7 +137,7 @@ class _Context:
 
     def _report(self) -> None:
         if self._unreported:
-            folder.replace(self._place / folder.PROGRESS, self._unreported)
+            folder.replace(f"{self._place}/{folder.PROGRESS}", self._unreported)
         self._unreported = None
 
     def log(self, line: str) -> None:
@@ -158,10 +160,11 @@ class _Context:
         return path
 
     def temporary_database(self) -> str:
-        folder.write(self._place / folder.WISH, next(self._databases))
-        while (grant := folder.read(self._place / folder.GRANT, folder.Grant)) is None:
+        self._databases += 1
+        folder.write(f"{self._place}/{folder.WISH}", self._databases)
+        while (grant := folder.read(f"{self._place}/{folder.GRANT}", folder.Grant)) is None:
             time.sleep(0.02)
-        (self._place / folder.GRANT).unlink()
+        folder.remove(f"{self._place}/{folder.GRANT}")
         if grant.url is None:
             raise Failure(Code.CALCULATION_FAILED, f"No temporary database could be made. {grant.refusal}")
         return grant.url
@@ -170,10 +173,15 @@ class _Context:
         self._report()
         for file in self._kept:
             self._collect(file)
-        with ExitStack() as opened:  # A small result is all root, and is spared the second file.
-            data = cache(lambda: opened.enter_context(self._output(blobs.DATA).open("wb")))
-            root = pack(result, self._entries, lambda part: data().write(part))
-        folder.write_bytes(self._output(blobs.ROOT), root)
+        root = pack(result, self._entries, self.write_data)
+        if self._data:
+            self._data.close()
+        output = f"{self._place}/{folder.OUTPUT}"
+        folder.write_bytes(f"{output}/{blobs.ROOT}" if self._data or self._entries else output, root)
+
+    def write_data(self, part: bytes | memoryview) -> None:
+        self._data = self._data or self._output(blobs.DATA).open("wb")
+        self._data.write(part)
 
     def _collect(self, file: Path) -> None:
         real = file.resolve()
@@ -188,7 +196,7 @@ class _Context:
         self._entries[name] = {"bytes": target.stat().st_size}
 
     def _output(self, blob: str) -> Path:
-        file = self._place / folder.OUTPUT / blob
+        file = Path(self._place, folder.OUTPUT, blob)
         file.parent.mkdir(parents=True, exist_ok=True)
         return file
 

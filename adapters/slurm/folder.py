@@ -11,17 +11,13 @@ from typing import TypeVar
 from cattrs.preconf.json import make_converter
 
 from ...domain.jobs.attempt import Outcome
+from ...ports.processes import BEGUN, ENDED, RECALL, STOP
 
 T = TypeVar("T")
 
 _UNSENT = "slurm.unsent"  # sbatch's options. Renamed just before sbatch runs, so only one worker can send them.
 _SENT = "slurm.sent"
 _CONCLUDED = "slurm.concluded"  # The outcome, which Slurm forgets within minutes.
-# These four are agreed with `guard once`.
-_BEGUN = "begun"  # A file if a guard came first, and a folder if the worker did. Then no guard runs the job.
-_STOP = "stop"
-_RECALL = "recall"
-_ENDED = "ended"  # The outcome is final, and the guard has no descendant left.
 
 _codec = make_converter()
 
@@ -61,32 +57,32 @@ class BatchFolder:
         The file server decides this, so no client's cache can make the answer wrong.
         """
         with suppress(FileExistsError):
-            (self.path / _BEGUN).mkdir()
+            (self.path / BEGUN).mkdir()
             self._sync()
-        return (self.path / _BEGUN).is_dir()
+        return (self.path / BEGUN).is_dir()
 
     def ran_s(self) -> float | None:
         with suppress(OSError):
-            if (self.path / _BEGUN).is_file():
-                return max(time.time() - (self.path / _BEGUN).stat().st_mtime, 0.0)
+            if (self.path / BEGUN).is_file():
+                return max(time.time() - (self.path / BEGUN).stat().st_mtime, 0.0)
         return None
 
     def ask_to_stop(self) -> None:
         with suppress(OSError):  # scancel does it too.
-            (self.path / _STOP).touch()
+            (self.path / STOP).touch()
 
     def recall(self) -> None:
         """Stop a guard that Slurm has lost sight of, should it still run. It reports that as a loss."""
         with suppress(OSError):
-            (self.path / _RECALL).touch()
+            (self.path / RECALL).touch()
 
     def asked_to_stop(self) -> bool:
-        return (self.path / _STOP).exists()
+        return (self.path / STOP).exists()
 
     def ended(self) -> bool:
         # Opening the folder makes an NFS client drop what it has cached of it, such as that a file is missing.
         with suppress(OSError):
-            return _ENDED in {file.name for file in self.path.iterdir()}
+            return ENDED in {file.name for file in self.path.iterdir()}
         return False
 
     def last_words(self) -> str:

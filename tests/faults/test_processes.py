@@ -11,6 +11,7 @@ import pytest
 
 from forebay.domain.access import LOCAL
 from forebay.domain.jobs.job import Request
+from support.site import TOWN
 from support.values import a_job
 from support.waiting import alive, until
 
@@ -337,6 +338,19 @@ def test_a_preloaded_module_that_prints_or_starts_a_thread_does_no_harm(site):
     assert marks.processes()[0].parent().num_threads() == 1
     marks.release()
     assert client.ended(job_id)["status"] == "succeeded"
+
+
+def test_jobs_fork_with_numpy_only_once_a_built_in_tool_has_run(site):
+    site.worker()
+    desk, code = site.desk(), "import sys; result = {'loaded': 'numpy' in sys.modules}"
+    assert desk.read(desk.run("script", code=code), "/loaded") is False
+    marks = site.marks()
+    held = desk.submit("hold", marks=marks)
+    until(marks.starts)
+    desk.run("run_simulation", network=TOWN, duration=0)
+    marks.release()
+    assert desk.ended(held)["status"] == "succeeded"
+    assert [desk.read(desk.run("script", code=code), "/loaded") for _ in range(3)] == [True] * 3
 
 
 def test_an_idle_worker_that_claims_a_job_as_it_leaves_sees_it_through(site):

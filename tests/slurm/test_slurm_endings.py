@@ -1,8 +1,10 @@
 """Endings that one node without cgroups or a network file system cannot produce. Slurm's answers are made up here."""
 
+import os
+
 import pytest
 
-from forebay.adapters.processes import folder
+from forebay.adapters.processes import folder, ledger
 from forebay.adapters.processes.local import LocalProcesses
 from forebay.adapters.processes.workspace import FolderWorkspaces
 from forebay.adapters.slurm.commands import Listed
@@ -32,7 +34,7 @@ def told(job, state):
 
 
 def finish(workspace):
-    folder.write_outcome(workspace.path, Outcome(End.COMPLETED))
+    folder.write_outcome(str(workspace.path), Outcome(End.COMPLETED))
     (workspace.path / "ended").touch()
 
 
@@ -75,3 +77,13 @@ def test_the_next_worker_knows_an_ending_without_asking_slurm(workspace):
     outcome = told(follow(workspace), "NODE_FAIL")
     assert outcome.end is End.LOST
     assert follow(workspace).wait(0) == outcome
+
+
+def test_a_path_that_the_node_cannot_remove_fails_the_clean_up_until_its_line_is_deleted(workspace, tmp_path):
+    path = str(tmp_path / ("x" * 300))  # Too long a name, so that even root is refused.
+    ledger.enter(str(workspace.path), "path", path)
+    ledger.release_paths(str(workspace.path))
+    assert f"path on {os.uname().nodename} {path}" in workspace.clean(keep_output=True)
+    file = workspace.path / "ledger"
+    file.write_text("".join(line for line in file.read_text().splitlines(keepends=True) if "path on" not in line))
+    assert workspace.clean(keep_output=True) is None

@@ -113,6 +113,21 @@ def test_a_cancel_ends_stubborn_descendants_and_the_allocation_first(site, slurm
     assert desk.data("get_calculation_log", job_id=job_id) == "holding\n"
 
 
+def test_a_temporary_path_is_removed_on_the_node_and_not_on_the_workers_machine(site):
+    worker, desk, marks, temporary = site.worker(), site.desk(), site.marks(), site.root / "temporary"
+    job_id = desk.submit("hold", marks=marks, temporary=temporary)
+    until(marks.starts)
+    with site.app().stores.main.transaction() as tx:  # The worker is not to freeze holding the store's lock.
+        tx.lock_project("personal")
+        worker.suspend()
+    marks.release()
+    until(lambda: list(site.home.glob("jobs/*/ended")))
+    temporary.mkdir()  # Which fails unless the node has removed it. This one stands for a stranger's.
+    worker.resume()
+    job = desk.ended(job_id)
+    assert (job["status"], job["error_code"], temporary.exists()) == ("succeeded", None, True)
+
+
 def test_no_secret_reaches_the_job_or_slurms_records(tmp_path, site_at, slurm, database_url):
     with site_at(tmp_path, database_url) as site:
         site.environment |= {"CLOUD_KEY": "hush-cloud", "LICENCE": "hush-licence '$x\n"}
