@@ -146,7 +146,7 @@ def quoted(word: str) -> str:
 
 
 def _wrapped_pattern(line: str) -> str:
-    if len(line) < 80:  # Too short for 40 words.
+    if len(line) < 80 or len(line.split()) <= _FACTORS_PER_LINE + 1:  # EPANET reads 40 words of a line.
         return "\n" + line
     words = [quoted(word) for word in tokens(line)]
     starts = range(1, max(len(words), 2), _FACTORS_PER_LINE)

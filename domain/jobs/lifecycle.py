@@ -1,6 +1,7 @@
 """Every change to a job is an event, and goes through `advance`."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 import attrs
 
@@ -126,45 +127,50 @@ def advance(job: Job, event: Event, now: datetime) -> Job:
         raise Refused(f"Job {job.id} is at generation {job.generation}, not {event.generation}.")
     if not allows(job, type(event)):
         raise Refused(f"Job {job.id} is {job.status}, so {type(event).__name__} does not apply.")
-    changed = attrs.evolve(_noted(job, event, now), status=TRANSITIONS[job.status, type(event)], updated_at=now)
-    if job.open and not changed.open:
-        finished_at = job.queue_expires_at if isinstance(event, QueueDeadlinePassed) else now
-        return attrs.evolve(changed, finished_at=finished_at, lease_expires_at=None)
-    return changed
-
-
-def _noted(job: Job, event: Event, now: datetime) -> Job:
+    status = TRANSITIONS[job.status, type(event)]
+    fields = _noted(job, event, now)
     if isinstance(event, Claimed | Adopted | Heartbeat):
-        job = attrs.evolve(job, lease_expires_at=now + timedelta(seconds=event.lease_s))
+        fields["lease_expires_at"] = now + timedelta(seconds=event.lease_s)
+    if job.open and status not in OPEN:
+        finished_at = job.queue_expires_at if isinstance(event, QueueDeadlinePassed) else now
+        fields |= {"finished_at": finished_at, "lease_expires_at": None}
+    return attrs.evolve(job, status=status, updated_at=now, **fields)
+
+
+def _noted(job: Job, event: Event, now: datetime) -> dict[str, Any]:
+    """The fields that the event sets."""
+    started_at = job.started_at
     match event:
         case Claimed():
             started_at = now if event.executor is Executor.LOCAL else None  # A cluster starts it in its own time.
-            return attrs.evolve(job, generation=job.generation + 1, executor=event.executor, started_at=started_at)
+            return {"generation": job.generation + 1, "executor": event.executor, "started_at": started_at}
         case Adopted():
-            return attrs.evolve(job, generation=job.generation + 1)
+            return {"generation": job.generation + 1}
         case Heartbeat():
-            if job.started_at is None and event.ran_s is not None:
-                job = attrs.evolve(job, started_at=max(job.created_at, now - timedelta(seconds=event.ran_s)))
-            return attrs.evolve(job, progress=event.progress, log_bytes=event.log_bytes)
+            if started_at is None and event.ran_s is not None:
+                started_at = max(job.created_at, now - timedelta(seconds=event.ran_s))
+            return {"started_at": started_at, "progress": event.progress, "log_bytes": event.log_bytes}
         case Ending():
-            if job.started_at is None and isinstance(event, WorkerLost) and event.problem is None:
-                job = attrs.evolve(job, started_at=job.updated_at)  # Unseen, it may have run at any time since.
-            job = job if event.started else attrs.evolve(job, started_at=None)
-            return attrs.evolve(
-                job, problem=_problem(job, event), cleanup_fault=event.cleanup_fault, receipt=event.receipt
-            )
+            if started_at is None and isinstance(event, WorkerLost) and event.problem is None:
+                started_at = job.updated_at  # Unseen, it may have run at any time since.
+            return {
+                "started_at": started_at if event.started else None,
+                "problem": _problem(job, event),
+                "cleanup_fault": event.cleanup_fault,
+                "receipt": event.receipt,
+            }
         case QueueDeadlinePassed():
             message = (
                 f"No worker started this job within {job.limits.queue_s:g} s, and it never ran. "
                 "Check that a worker is running, then submit a new job."
             )
-            return attrs.evolve(job, problem=Problem(Code.QUEUE_TIMEOUT, message))
+            return {"problem": Problem(Code.QUEUE_TIMEOUT, message)}
         case Purged():
-            return attrs.evolve(job, purged=True)
+            return {"purged": True}
         case CleanupRetried():
-            return attrs.evolve(job, cleanup_fault=event.fault)
+            return {"cleanup_fault": event.fault}
         case CancelRequested():
-            return job
+            return {}
 
 
 def _problem(job: Job, ending: Ending) -> Problem | None:

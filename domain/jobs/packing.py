@@ -47,7 +47,7 @@ def escape(key: object) -> str:
     return "/" + str(key).replace("~", "~0").replace("/", "~1")
 
 
-def pack(result: object, files: Mapping[str, Any], write: Callable[[bytes], object]) -> bytes:
+def pack(result: object, files: Mapping[str, Any], write: Callable[[bytes | memoryview], object]) -> bytes:
     """Write the blob DATA, and return the blob ROOT. `files` describes the files and pictures kept."""
     odd: list[str] = []
     plain = _plain(result, "", odd)
@@ -118,7 +118,7 @@ def _check_table(table: SeriesTable, path: str, odd: list[str]) -> None:
 
 
 class _Packer:
-    def __init__(self, write: Callable[[bytes], object]) -> None:
+    def __init__(self, write: Callable[[bytes | memoryview], object]) -> None:
         self._write = write
         self._size = 0
 
@@ -127,7 +127,7 @@ class _Packer:
         text = orjson.dumps(node)
         return node if len(text) <= _INLINE_BYTES_MAX else {"at": [self._append(text), len(text)]}
 
-    def _append(self, data: bytes) -> int:
+    def _append(self, data: bytes | memoryview) -> int:
         self._write(data)
         self._size += len(data)
         return self._size - len(data)
@@ -141,7 +141,7 @@ class _Packer:
     def _split(self, value: Any) -> Node:
         if isinstance(value, SeriesTable):
             columns = {
-                name: [self._append(column.astype("<f4", copy=False).tobytes()), column.shape[1]]
+                name: [self._append(column.astype("<f4", copy=False).ravel().view("u1").data), column.shape[1]]
                 for name, column in value.columns.items()
             }
             for name, rule in value.derived.items():

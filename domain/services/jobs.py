@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
@@ -58,27 +59,18 @@ class Jobs:
         request = submission.request
         grant = self.directory.authorise(caller, request.role)
         store, paused = self.directory.stores.of(grant.project), self.directory.paused()
-        changes.settle_project(self.directory.stores, store, caller.project)
         if request.investigation_id is not None:
             investigations.renew(store, caller, request.investigation_id)
+        settled = False
         while True:
             with store.transaction() as tx:
-                tx.lock_project(caller.project)
-                if first := _by_operation(tx, caller, submission.operation_id):
-                    admission.check_repeat(first, request)
-                    return Receipt(first, repeated=True)
-                open_jobs = tx.count(Selection(caller.project, statuses=OPEN), self.open_jobs_max)
-                admission.check_room(open_jobs, self.open_jobs_max, paused)
-                job = self._admit(tx, caller, grant.role, submission)
-                missing = [file for file in request.inputs if not changes.has_file(tx, caller.project, file)]
-                if not missing:
-                    same = Selection(caller.project, caller.user, OPEN, fingerprint=admission.fingerprint(request))
-                    twins = tx.jobs(same, 1) if open_jobs else []
-                    tx.insert(job)
-                    tx.announce(job)
-                    return Receipt(job, twin=next(iter(twins), None))
-            # Files go in only for a job that is let in, and outside the lock; then the checks are made again.
-            for file in missing:
+                answer = self._enter(tx, caller, grant.role, submission, paused, settled)
+            if isinstance(answer, Receipt):
+                return answer
+            # Files go in only for a job that is let in, and outside the lock. Then the checks are made again.
+            changes.settle_project(self.directory.stores, store, caller.project)
+            settled = True
+            for file in answer:
                 changes.store_file(store, caller.project, file, content(file))
 
     def repeat_of(self, caller: Caller, operation_id: str | None, request: Request) -> Receipt | None:
@@ -156,8 +148,31 @@ class Jobs:
             investigations.renew(store, caller, job.request.investigation_id)
         return store, changes.settle(self.directory.stores, store, job) if job.due(now) else job
 
-    def _admit(self, tx: Transaction, caller: Caller, role: Role, submission: Submission) -> Job:
-        request, now = submission.request, tx.now()
+    def _enter(
+        self, tx: Transaction, caller: Caller, role: Role, submission: Submission, paused: bool, settled: bool
+    ) -> Receipt | Sequence[Input]:
+        """The receipt; or else deadlines must be settled first, and the files that are returned stored."""
+        request = submission.request
+        tx.lock_project(caller.project)
+        now = tx.now()
+        if not settled and tx.due(caller.project, now, 1):
+            return ()
+        if first := _by_operation(tx, caller, submission.operation_id):
+            admission.check_repeat(first, request)
+            return Receipt(first, repeated=True)
+        open_jobs = tx.count(Selection(caller.project, statuses=OPEN), self.open_jobs_max)
+        admission.check_room(open_jobs, self.open_jobs_max, paused)
+        job = self._admit(tx, caller, role, submission, now)
+        if missing := [file for file in request.inputs if not changes.has_file(tx, caller.project, file)]:
+            return missing
+        same = Selection(caller.project, caller.user, OPEN, fingerprint=admission.fingerprint(request))
+        twins = tx.jobs(same, 1) if open_jobs else []
+        tx.insert(job)
+        tx.announce(job)
+        return Receipt(job, twin=next(iter(twins), None))
+
+    def _admit(self, tx: Transaction, caller: Caller, role: Role, submission: Submission, now: datetime) -> Job:
+        request = submission.request
         if submission.run_id is not None:
             acting(investigations.find(tx, caller, investigation_of(submission.run_id)), submission.run_id, now)
         return Job(
