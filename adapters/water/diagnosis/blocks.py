@@ -18,8 +18,8 @@ class Block:
     def solve(self, model: Model, leaks: Leaks) -> Floats:
         return self.weights @ np.array([model.solve(state, leaks) for state in self.states])
 
-    def linearise(self, model: Model, leaks: Leaks) -> Linear:
-        return Linear.mean([model.linearise(state, leaks) for state in self.states], self.weights)
+    def linearise(self, model: Model, leaks: Leaks, stir: float = 0.1) -> Linear:
+        return Linear.mean([model.linearise(state, leaks, stir) for state in self.states], self.weights)
 
 
 def average(track: Track, rows: Indices, noise: Floats) -> Block:

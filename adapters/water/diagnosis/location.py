@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import attrs
 import numpy as np
 
 from ....domain.errors import Code, Failure
@@ -18,11 +19,41 @@ from .ranking import NEAR_M, Ranking, pipe_distances_m, rank
 from .study import open_study, scale_warnings
 from .timestamps import DAY_S
 from .tracking import Track, follow
+from .view import View
 
 _EXAMINED_NODES = 50_000  # Pipes solved exactly, times nodes.
-_ROWS_MAX = 1400  # Blocks times sensors. Time grows with its cube.
+_ROWS_MAX = 2000  # Blocks times sensors. Time grows with its cube.
 _TEMPER = 1.5  # The errors are not quite Gaussian, so odds are taken with some salt.
 _SIGNIFICANT = 4.5
+_WORSE = 15.0  # In log likelihood.
+
+
+@attrs.frozen(eq=False)
+class Verdict:
+    """Of one pass. Arrays follow `network.pipes`."""
+
+    evidence: Evidence
+    track: Track
+    log_odds: Floats
+    flows_lps: Floats
+
+    @property
+    def support(self) -> float:
+        """The log likelihood of the readings, by which passes can be compared."""
+        return float(np.logaddexp.reduce(self.log_odds)) - self.evidence.covariance.log_spread
+
+    @property
+    def settled(self) -> bool:
+        """Whether the burst that the pass assumed is near its best one or about as likely, and has about its flow."""
+        network, best = self.evidence.model.network, self.log_odds.argmax()
+        return any(
+            abs(self.flows_lps[best] / flow - 1) < 0.25
+            and (
+                pipe_distances_m(network, pipe, NEAR_M)[best] <= NEAR_M
+                or self.log_odds[np.searchsorted(network.pipes, pipe)] > self.log_odds[best] - 2
+            )
+            for pipe, flow in self.evidence.view.assumed.items()
+        )
 
 
 def run_burst_location(arguments: BurstLocation, context: Context) -> dict[str, Any]:
@@ -35,12 +66,13 @@ def run_burst_location(arguments: BurstLocation, context: Context) -> dict[str, 
         plain = follow(model, readings)
         notes = scale_warnings(model, readings, plain)
         noise = plain.noise(model)
-        evidence, track, log_odds, flows = _search(model, readings, plain, noise, start_s, context)
+        verdict = _search(model, readings, plain, noise, start_s, context)
+    log_odds, flows = verdict.log_odds, verdict.flows_lps
     ranking = rank(network, probabilities(log_odds / _TEMPER))
     top = int(ranking.order[0])
-    strength, error_lps = evidence.strength(top)
-    doubts = _doubts(strength, ranking.nearby[top], evidence.misfit)
-    _draw(context, network, readings, ranking, start_s, plain, track, noise)
+    strength, error_lps = verdict.evidence.strength(top)
+    doubts = _doubts(verdict, strength, ranking.nearby[top])
+    _draw(context, network, readings, ranking, start_s, plain, verdict.track, noise)
     distances = pipe_distances_m(network, network.pipes[top])
     candidates = [
         {
@@ -76,23 +108,29 @@ def run_burst_location(arguments: BurstLocation, context: Context) -> dict[str, 
     }
 
 
-def _search(
-    model: Model, readings: Readings, track: Track, noise: Floats, start_s: float, context: Context
-) -> tuple[Evidence, Track, Floats, Floats]:
+def _search(model: Model, readings: Readings, plain: Track, noise: Floats, start_s: float, context: Context) -> Verdict:
     """Each pass has the last one's best burst in the model, so it follows pumps and flows more truly."""
     network, groups = model.network, _groups(readings.times_s, start_s, model.sensors)
     most = int(np.clip(_EXAMINED_NODES // len(network.node_ids), 12, 40))
-    assumed: Leaks = {}
-    passes = 0
-    while True:
-        evidence = Evidence(model, track, groups, noise, start_s, assumed)
-        log_odds, flows = _weigh(evidence, most if assumed else most // 4)
-        best, passes = int(log_odds.argmax()), passes + 1
-        if passes == 3 or _confirms(network, assumed, best, flows[best]):
-            return evidence, track, log_odds, flows
-        assumed = {int(network.pipes[best]): float(flows[best])}
-        context.progress(0.1 + 0.3 * passes, f"Trying a burst in {network.link_ids[network.pipes[best]]}")
-        track = follow(model, readings, noise, lambda time, burst=assumed: burst if time >= start_s else {})
+
+    def attempt(track: Track, assumed: Leaks) -> Verdict:
+        evidence = Evidence(View(model, track, groups, noise, start_s, assumed))
+        return Verdict(evidence, track, *evidence.weigh(most if assumed else most // 2))
+
+    verdict = attempt(plain, {})
+    for done in (1, 2):
+        best = int(verdict.log_odds.argmax())
+        burst = {int(network.pipes[best]): float(verdict.flows_lps[best])}
+        context.progress(0.1 + 0.3 * done, f"Trying a burst in {network.link_ids[network.pipes[best]]}")
+        again = attempt(
+            follow(model, readings, noise, lambda time, burst=burst: burst if time >= start_s else {}), burst
+        )
+        if again.support < verdict.support - _WORSE:
+            break  # A wrong burst has led the track astray.
+        verdict = again
+        if verdict.settled:
+            break
+    return verdict
 
 
 def _window(readings: Readings, start_s: float, burst_end: str | None) -> Readings:
@@ -112,31 +150,14 @@ def _window(readings: Readings, start_s: float, burst_end: str | None) -> Readin
 
 def _groups(times_s: Indices, start_s: float, sensors: int) -> list[Indices]:
     """The readings of each block: up to 12 after the start, and 8 before."""
-    share = min(1, _ROWS_MAX / 20 / sensors)
     sides = (np.flatnonzero(times_s < start_s), 8), (np.flatnonzero(times_s >= start_s), 12)
+    share = min(1, _ROWS_MAX / sensors / sum(min(len(side), most) for side, most in sides))
     return [
         rows for side, most in sides if len(side) for rows in np.array_split(side, min(len(side), round(most * share)))
     ]
 
 
-def _weigh(evidence: Evidence, count: int) -> tuple[Floats, Floats]:
-    """Screen every pipe, then solve the leaders. The rest keep their distance behind the leader."""
-    log_odds, flows = evidence.screen()
-    leaders = np.argsort(-log_odds)[: np.clip((log_odds > log_odds.max() - 25).sum(), 3, count)]
-    exact, flows[leaders] = evidence.examine(leaders, flows[leaders])
-    log_odds += np.median(exact - log_odds[leaders])
-    log_odds[leaders] = exact
-    return log_odds, flows
-
-
-def _confirms(network: Network, assumed: Leaks, slot: int, flow_lps: float) -> bool:
-    return any(
-        pipe_distances_m(network, pipe, NEAR_M)[slot] <= NEAR_M and abs(flow_lps / flow - 1) < 0.25
-        for pipe, flow in assumed.items()
-    )
-
-
-def _doubts(strength: float, nearby: float, misfit: float) -> list[str]:
+def _doubts(verdict: Verdict, strength: float, nearby: float) -> list[str]:
     if strength < _SIGNIFICANT:
         return [
             "No clear answer: the readings show no burst that noise and model error could not explain. "
@@ -148,10 +169,10 @@ def _doubts(strength: float, nearby: float, misfit: float) -> list[str]:
             f"No clear answer: the chance that the burst is within {NEAR_M:.0f} m of the first pipe is "
             f"{nearby:.0%}. Search the pipes on the map, or add sensors among them."
         )
-    if misfit > 4:
+    if verdict.evidence.covariance.misfit > 4 or not verdict.settled:
         doubts.append(
-            "No clear answer: no single burst fits the readings. Check the units, burst_start, model_start "
-            "and the model's valves, and look for a faulty sensor or a second burst."
+            "No clear answer: no single burst fits the readings. Check the units, burst_start, model_start and the "
+            "model's valves, look for a faulty sensor or a second burst, and give any tank levels and pump flows."
         )
     return doubts
 

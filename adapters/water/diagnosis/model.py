@@ -35,6 +35,17 @@ class State:
 VALVE_OPEN = -1.0  # A valve that is shut has 0.
 
 
+@attrs.frozen
+class Trigger:
+    """A control that turns a switch on or off when a tank passes a level."""
+
+    switch: int
+    on: bool
+    tank: int
+    level_m: float
+    direction: int  # 1 if it acts above the level, -1 if below.
+
+
 @attrs.frozen(eq=False)
 class Linear:
     """The outputs' response near one state. Errors are columns, each one standard deviation of one cause."""
@@ -89,14 +100,16 @@ class Solver:
         except EngineError:  # Often numerical, and cured by damping.
             self.engine.set_option(Option.DAMP_LIMIT, 0.01)
             self.engine.solve()
+        for _ in range(5):  # After a switch it may run out of trials with wild flows, which would empty the tanks.
+            if not self.engine.balanced():
+                self.engine.solve()
 
     def outputs(self) -> Floats:
         engine, network = self.engine, self.network
         pressures = engine.nodes(Node.HEAD)[self.nodes] - network.elevations_m[self.nodes]
         pressures[pressures < -100] = np.nan  # Cut off from every source.
-        flows = [engine.link(Link.FLOW, link) for link in self.links]
-        inflows = [engine.node(Node.DEMAND, tank) for tank in network.tanks] - self.drains_lps
-        return np.concatenate([pressures, flows, inflows])
+        flows = engine.links(Link.FLOW)[self.links] if len(self.links) else ()
+        return np.concatenate([pressures, flows, engine.nodes(Node.DEMAND)[network.tanks] - self.drains_lps])
 
     def levels_m(self) -> Floats:
         tanks = self.network.tanks
@@ -129,7 +142,14 @@ class Model(Solver):
         self.source = source
         self.sensors = len(nodes) + len(links)
         self.burst_lps = typical_burst_lps(network)
-        self.switched = np.array(sorted(engine.controlled_links() | {*network.pumps.tolist()}), dtype=np.intp)
+        controlled = sorted(engine.controlled_links())
+        self.switched = np.union1d(controlled, network.pumps).astype(np.intp)
+        self.by_hand = ~np.isin(self.switched, controlled)
+        self.triggers = [
+            Trigger(self.switched.tolist().index(link), on, network.tanks.tolist().index(tank), level_m, direction)
+            for link, on, tank, level_m, direction in engine.level_controls()
+            if network.link_kinds[link] <= LinkKind.PUMP
+        ]
         engine.disable_controls(self.switched)
         self.lowest_m, self.highest_m, full_m3, diameters = (
             engine.nodes(value)[network.tanks]
@@ -137,7 +157,7 @@ class Model(Solver):
         )
         areas = np.where(diameters > 0, np.pi / 4 * diameters**2, full_m3 / np.maximum(self.highest_m, 0.01))
         self.rise = 0.001 / areas  # Metres for each litre.
-        self._switches = np.full(len(self.switched), np.nan)
+        self._state = State(0, np.full(len(network.tanks), np.nan), np.full(len(self.switched), np.nan))
         self._read_demands()
 
     def __enter__(self) -> Self:
@@ -145,6 +165,15 @@ class Model(Solver):
 
     def __exit__(self, *_: object) -> None:
         self.engine.close()
+
+    @cached_property
+    def twins(self) -> list[list[int]]:
+        """Switches that act at the very same levels, as a pump and its bypass do."""
+        found: dict[frozenset[tuple[int, float]], list[int]] = {}
+        for switch in sorted({trigger.switch for trigger in self.triggers}):
+            levels = frozenset((t.tank, t.level_m) for t in self.triggers if t.switch == switch)
+            found.setdefault(levels, []).append(switch)
+        return [switches for switches in found.values() if len(switches) > 1]
 
     @cached_property
     def switch_groups(self) -> tuple[list[Indices], Floats]:
@@ -165,16 +194,17 @@ class Model(Solver):
             groups[at] = [at]
             if changes.any():
                 groups.setdefault(changes.tobytes(), []).append(at)
-        distinct = dict.fromkeys(map(tuple, groups.values()))
+        distinct = dict.fromkeys(map(tuple, [*groups.values(), *self.twins]))
         return [np.array(group) for group in distinct], np.where(history.any(axis=1), history.max(axis=1), 1)
 
     def solve(self, state: State, leaks: Leaks) -> Floats:
         """The outputs; NaN if the state has no solution."""
         self.leak(leaks)
-        self.engine.set_nodes(Node.TANK_LEVEL, self.network.tanks, state.levels_m)
-        for at in np.flatnonzero(state.switches != self._switches):
+        moved = state.levels_m != self._state.levels_m
+        self.engine.set_nodes(Node.TANK_LEVEL, self.network.tanks[moved], state.levels_m[moved])
+        for at in np.flatnonzero(state.switches != self._state.switches):
             self.switch(self.switched[at], state.switches[at], Link.INITIAL_STATUS, Link.INITIAL_SETTING)
-        self._switches = state.switches
+        self._state = state
         for warm in (True, False):
             try:
                 self.engine.snapshot(state.time_s, warm=warm)
@@ -217,6 +247,11 @@ class Model(Solver):
         """From responses to an outflow at each node, those to one in the middle of each pipe."""
         start, end = self.network.link_ends[self.network.pipes].T
         return (by_node[..., start] + by_node[..., end]) / 2
+
+    def across_switches(self, by_node: Floats) -> Floats:
+        """From responses to an outflow at each node, those to more flow through each station without a meter."""
+        start, end = np.unique(self.network.link_ends[np.setdiff1d(self.switched, self.links)], axis=0).T
+        return by_node[..., start] - by_node[..., end]
 
     def _solution(self, state: State, leaks: Leaks) -> Solution:
         engine, network = self.engine, self.network

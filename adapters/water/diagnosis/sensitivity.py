@@ -59,7 +59,11 @@ def respond(network: Network, at: Solution, nodes: Indices, links: Indices, stir
     wanted = np.zeros((size, sensors + len(network.tanks)), order="F")
     wanted[np.concatenate([count + nodes, links]), np.arange(sensors)] = 1
     wanted[:count, sensors:] = 1.0 * (end[:, None] == network.tanks) - (start[:, None] == network.tanks)
-    found = splu(csc_array((values, (columns, rows)), shape=(size, size))).solve(wanted).T
+    factors = splu(csc_array((values, (columns, rows)), shape=(size, size)), relax=1, panel_size=1)
+    found = np.zeros(wanted.shape[::-1])
+    live = np.delete(np.arange(len(found)), len(nodes) + np.flatnonzero(~at.open[links]))
+    for some in np.array_split(live, len(live) // 16 + 1):  # A few at a time stay in the cache.
+        found[some] = factors.solve(wanted[:, some]).T
     cut_off = network.cut_off(at.open)
     found[: len(nodes)][cut_off[nodes]] = 0
     to_outflow = found[:, count:] * (junction & ~cut_off)

@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import block_diag, cho_factor, cho_solve
 
 from ..engine import Link, Node
 from ..network import Floats, Indices, Mask
@@ -20,6 +20,7 @@ from .switching import Reading, Switcher
 from .timestamps import DAY_S
 
 _BIAS_MEMORY_S = 6 * 3600
+_ANYWHERE_COST = 15.0  # In chi-square. With wide doubts about many tanks, the filter easily loses its way.
 
 Row = tuple[Any, ...]  # One reading's part of a `Track`, without its time.
 
@@ -45,11 +46,14 @@ class Track:
         return State(int(self.times_s[at]), self.levels_m[at], self.switches[at])
 
     def noise(self, model: Model) -> Floats:
-        """Each sensor's scatter from one reading to the next, which lasting errors and bursts hardly touch."""
+        """Each sensor's scatter from one reading to the next, which lasting errors and bursts hardly touch.
+
+        The meter of a pump that stands still has none, so those readings do not count.
+        """
         noise = usual_noise(model, self.outputs[:, : model.sensors])
         for sensor, series in enumerate(self.residuals.T):
-            steps = np.abs(np.diff(series[np.isfinite(series)]))
-            if len(steps) >= 6:  # A high quantile, since a pump's meter is silent half of the time.
+            steps = np.abs(np.diff(series[np.isfinite(series) & (self.outputs[:, sensor] != 0)]))
+            if len(steps) >= 6:
                 noise[sensor] = max(np.quantile(steps, 0.8) / 1.28 / 2**0.5, noise[sensor] / 10)
         return noise
 
@@ -99,6 +103,7 @@ class _Local:
     bursts: Singles  # [sensor, node], for a typical burst
     lasting: Floats  # Covariances of the sensors' errors.
     passing: Floats
+    misjudged: Floats  # From switches that are wrong, and too faint to be put right.
     inflow_errors_lps: Floats
 
 
@@ -117,7 +122,7 @@ class _Follower:
 
     def meet(self, time: int, values: Floats, leaks: Leaks) -> Row:
         """Bring the guide, which has just reached `time`, into line with one reading. Returns a track's row."""
-        model, guide, sensors = self.model, self.guide, self.model.sensors
+        model, guide = self.model, self.guide
         step = time - self.last[0].time_s if self.last else 0
         levels = np.clip(guide.levels_m() + self.owed_lps * model.rise * step, model.lowest_m, model.highest_m)
         guide.leak(leaks)
@@ -126,29 +131,56 @@ class _Follower:
         state, outputs = expected, model.solve(expected, leaks) if self.owed_lps.any() else guide.outputs()
         local = self._local(state, leaks)
         slips = self._predict(local, step)
-        earlier = self.last[0].switches if self.last else None
-        for _ in range(0 if self.last else 2):  # At first the levels may be far out.
-            state, outputs = self._choose(state, outputs, earlier, values, local, leaks)
-            state = self._corrected(state, values - outputs[:sensors], local, keep=False)
-            outputs = model.solve(state, leaks)
-        state, outputs = self._choose(state, outputs, earlier, values, local, leaks)
+        if not self.last:
+            state, outputs = self._begin(state, outputs, values, local, leaks)
+        reading = self._reading(values, outputs, local, step)
+        choice = self.switcher.choose(state, outputs, self.last[0].switches if self.last else None, reading, leaks)
+        state, outputs = choice.state, choice.outputs
         slips = slips + self._allow_for_switching(state, outputs, local, step)
         self.corrections = self.corrections + state.levels_m - levels
         config = np.concatenate([state.switches > 0, model.at_limit(state.levels_m)])
-        row = values - outputs[:sensors], outputs, state.levels_m, state.switches, config, self.corrections, slips
-        corrected = self._corrected(state, row[0], local, keep=True)
+        residual = values - outputs[: model.sensors]
+        row = residual, outputs, state.levels_m, state.switches, config, self.corrections, slips
+        corrected = self._corrected(state, residual, local, keep=True)
+        for tank, level in choice.shown_levels_m:
+            corrected = self._pinned(corrected, tank, level, reading.level_steps_m[tank] / 2)
         self.corrections = self.corrections + corrected.levels_m - state.levels_m
         self._steer(corrected, expected, outputs)
         self.last = state, outputs
         return row
 
-    def _choose(
-        self, state: State, outputs: Floats, earlier: Floats | None, values: Floats, local: _Local, leaks: Leaks
+    def _begin(
+        self, state: State, outputs: Floats, values: Floats, local: _Local, leaks: Leaks
     ) -> tuple[State, Floats]:
-        weights = self._weights(values - outputs[: len(values)], local)
-        doubts = np.sqrt(np.abs(self.covariance.diagonal()[: self.tanks]))
-        reading = Reading(values - self.bias, weights, local.bursts, doubts)
-        return self.switcher.choose(state, outputs, earlier, reading, leaks)
+        """The tanks may be about where the model has them, or anywhere. Those that the sensors show tell which."""
+        model = self.model
+
+        def misfit(covariance: Floats) -> float:
+            self.covariance = covariance
+            reading = self._reading(values, outputs, local, 0)
+            choice = self.switcher.choose(state, outputs, None, reading, leaks)
+            return reading.misfit()(choice.outputs) + choice.cost - np.linalg.slogdet(reading.weights)[1]
+
+        spans = np.diag(np.square(model.highest_m - model.lowest_m))
+        near, anywhere = (np.asarray(block_diag(spans * share**2, local.lasting)) for share in (0.03, 0.33))
+        self.covariance = anywhere if misfit(anywhere) + _ANYWHERE_COST < misfit(near) else near
+        for _ in range(2):
+            choice = self.switcher.choose(state, outputs, None, self._reading(values, outputs, local, 0), leaks)
+            state = self._corrected(choice.state, values - choice.outputs[: model.sensors], local, keep=False)
+            outputs = model.solve(state, leaks)
+        return state, outputs
+
+    def _reading(self, values: Floats, outputs: Floats, local: _Local, step: int) -> Reading:
+        weights = self._weights(values - outputs[: len(values)], local.design, local.passing)
+        inflows = np.abs(np.nan_to_num([outputs, self.last[1] if self.last else outputs]))[:, len(values) :]
+        return Reading(
+            values=values - self.bias,
+            weights=weights,
+            bursts=local.bursts,
+            level_doubts_m=np.sqrt(np.abs(self.covariance.diagonal()[: self.tanks])),
+            level_sights=(weights @ local.design * local.design).sum(axis=0)[: self.tanks],
+            level_steps_m=inflows.max(axis=0) * self.model.rise * step + 0.01,
+        )
 
     def _local(self, state: State, leaks: Leaks) -> _Local:
         key = (state.switches > 0).tobytes(), state.time_s % DAY_S // (4 * 3600)
@@ -160,6 +192,7 @@ class _Follower:
         passing = np.hstack([linear.demand_errors, linear.pattern_errors])[:sensors]
         bursts = linear.to_outflow * self.model.burst_lps
         errors = np.square(linear.model_errors[sensors:]).sum(axis=1) + np.square(bursts[sensors:]).max(axis=1) / 4
+        transfers = self.model.across_switches(bursts[:sensors])
         local = _Local(
             design=np.hstack([linear.to_level[:sensors], np.eye(sensors)]),
             bursts=bursts[:sensors].astype(np.float32),
@@ -167,6 +200,7 @@ class _Follower:
             + bursts[:sensors] @ bursts[:sensors].T / bursts.shape[1]
             + np.diag(np.square(self.noise) * ~np.isin(np.arange(sensors), self._level_sensors())),
             passing=passing @ passing.T + np.diag(np.square(self.noise)),
+            misjudged=transfers @ transfers.T,
             inflow_errors_lps=np.sqrt(errors),
         )
         if len(self.locals) >= 60:
@@ -182,8 +216,6 @@ class _Follower:
         model, tanks = self.model, np.arange(self.tanks)
         span = model.highest_m - model.lowest_m
         if not self.last:
-            self.covariance[tanks, tanks] = np.square(span / 3)
-            self.covariance[self.tanks :, self.tanks :] = local.lasting
             return np.zeros(self.tanks)
         drift = np.square(local.inflow_errors_lps * model.rise) * step * max(step, 2 * 3600)
         self.covariance[tanks, tanks] += np.minimum(drift, np.maximum(span**2 - self.covariance[tanks, tanks], 0))
@@ -203,15 +235,16 @@ class _Follower:
         self.covariance[self.tanks :, self.tanks :] += local.lasting * (0.3 / max(len(state.switches), 1) ** 0.5)
         return slips
 
-    def _weights(self, residual: Floats, local: _Local) -> Floats:
+    def _weights(self, residual: Floats, design: Floats, passing: Floats) -> Floats:
         """The inverse covariance of what the filter did not foresee; zero for a sensor without a reading."""
-        spread = local.design @ self.covariance @ local.design.T + local.passing
+        spread = design @ self.covariance @ design.T + passing
         missing = np.isnan(residual)
         spread[missing, missing] = 1e18
         return cho_solve(cho_factor(spread, check_finite=False), np.eye(len(spread)), check_finite=False)
 
     def _corrected(self, state: State, residual: Floats, local: _Local, *, keep: bool) -> State:
-        weights, surprise = self._weights(residual, local), np.nan_to_num(residual - self.bias)
+        weights = self._weights(residual, local.design, local.passing + local.misjudged)
+        surprise = np.nan_to_num(residual - self.bias)
         cross = self.covariance @ local.design.T
         # A wild reading counts for less.
         gain = cross @ weights / max(1, np.sqrt(surprise @ weights @ surprise / (9 + 3 * len(surprise))))
@@ -220,8 +253,23 @@ class _Follower:
             self.bias += change[self.tanks :]
             self.covariance -= gain @ cross.T
             self.covariance = (self.covariance + self.covariance.T) / 2
-        levels = state.levels_m + change[: self.tanks] * ~self.model.at_limit(state.levels_m)
-        return attrs.evolve(state, levels_m=np.clip(levels, self.model.lowest_m, self.model.highest_m))
+        return attrs.evolve(state, levels_m=self._nudged(state.levels_m, change[: self.tanks]))
+
+    def _pinned(self, state: State, tank: int, level_m: float, error_m: float) -> State:
+        """With one level known, however sure of another the filter was."""
+        surprise = level_m - state.levels_m[tank]
+        self.covariance[tank, tank] += surprise**2
+        cross = self.covariance[tank].copy()
+        gain = cross / (cross[tank] + error_m**2)
+        self.bias += gain[self.tanks :] * surprise
+        self.covariance -= np.outer(gain, cross)
+        return attrs.evolve(state, levels_m=self._nudged(state.levels_m, gain[: self.tanks] * surprise))
+
+    def _nudged(self, levels_m: Floats, change_m: Floats) -> Floats:
+        """A correction takes no tank on or off its limit, since that opens or shuts pipes: `Switcher` does."""
+        model = self.model
+        inside = np.clip(levels_m + change_m, model.lowest_m + 0.002, model.highest_m - 0.002)
+        return np.where(model.at_limit(levels_m), levels_m, inside)
 
     def _steer(self, state: State, expected: State, outputs: Floats) -> None:
         """Give the guide the corrected state. Where its controls refuse, the tanks get the difference."""
@@ -229,7 +277,7 @@ class _Follower:
         guide.engine.set_nodes(Node.TANK_LEVEL, model.network.tanks, state.levels_m)
         self.owed_lps = -guide.drains_lps
         overruled = np.flatnonzero(state.switches != expected.switches)
-        for at in overruled:
+        for at in overruled[~model.by_hand[overruled]]:  # No control would put such a one back.
             guide.switch(model.switched[at], state.switches[at], Link.STATUS, Link.SETTING)
         if (
             len(overruled)

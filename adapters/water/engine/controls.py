@@ -1,6 +1,6 @@
 """The controls, rules and speed patterns that act on links."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from ctypes import byref, c_double, c_int
 from typing import Any
 
@@ -19,6 +19,13 @@ class Controls(Model):
         found = {self._control(index)[1].value - 1 for index in range(1, self.count("controls") + 1)}
         found |= {action[3] - 1 for action in self._rule_actions()}
         return found | set(filter(self._speed_pattern, self.network.pumps.tolist()))
+
+    def level_controls(self) -> Iterator[tuple[int, bool, int, float, int]]:
+        """(link, whether it opens, tank, level in m, 1 if it acts above that level and -1 if below) of each."""
+        for index in range(1, self.count("controls") + 1):
+            kind, link, setting, node, level = (part.value for part in self._control(index))
+            if kind < _TIMER and node - 1 in self.network.tanks and self._get(c_int, "getcontrolenabled", index):
+                yield link - 1, setting > 0, node - 1, level * self.units.m, 2 * kind - 1
 
     def disable_controls(self, links: Iterable[int]) -> Callable[[], None]:
         """Free links of their controls, rule actions and speed patterns. Works in mid-run.
