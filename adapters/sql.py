@@ -74,7 +74,9 @@ class SqlTransaction(ABC):
         return _first(_jobs(self._lock("SELECT body FROM jobs WHERE id = ?", job_id, wait=True)))
 
     def lock_next(self, project: str) -> Job | None:
-        queued = "SELECT body FROM jobs WHERE project = ? AND status = 'queued' ORDER BY seq LIMIT 1"
+        # With "=", and statistics from a time of backlog, PostgreSQL would walk the whole history in order.
+        status = "status BETWEEN 'queued' AND 'queued'"
+        queued = f"SELECT body FROM jobs WHERE project = ? AND {status} ORDER BY status, seq LIMIT 1"
         return _first(_jobs(self._lock(queued, project, wait=False)))
 
     def insert(self, job: Job) -> None:

@@ -190,3 +190,18 @@ def test_a_write_that_is_refused_with_its_commit_undoes_the_rest_and_spoils_no_c
             insert_twice()
     with store.transaction() as tx:
         assert (tx.job(job.id), tx.read("owner", "blob", 0, 1)) == (None, b"")
+
+
+def test_a_claim_does_not_walk_the_history_after_statistics_were_taken_during_a_backlog(site):
+    store = site.app().stores.main
+    with store.transaction() as tx:
+        for _ in range(1000):
+            tx.insert(a_job())
+    database = Server(site.environment["FOREBAY_DATABASE_URL"])
+    database.execute("ALTER TABLE jobs SET (autovacuum_enabled = off); ANALYZE jobs")
+    database.execute("UPDATE jobs SET status = 'succeeded'")
+    rows_read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'jobs'"
+    with store.transaction() as tx:
+        tx.lock_project("north")
+        before = tx._read(rows_read)
+        assert (tx.lock_next("north"), tx._read(rows_read)) == (None, before)
