@@ -28,6 +28,7 @@ from .program import Program
 
 _MESSAGE_CHARACTERS_MAX = 2500
 _PROGRESS_INTERVAL_S = 0.1
+_STAGES_MAX = 4
 _NO_TASK = folder.encode(folder.Task("none", {"fraction": 1, "message": ""}, ()))
 
 
@@ -120,7 +121,7 @@ class _Context:
         self._databases = 0
         self._reported_at = -_PROGRESS_INTERVAL_S
         self._unreported: Progress | None = None
-        self._burst = 0
+        self._allowed = 0
 
     @property
     def folder(self) -> Path:
@@ -129,10 +130,11 @@ class _Context:
     def progress(self, fraction: float | None, message: str = "") -> None:
         known = None if fraction is None or fraction != fraction else min(max(float(fraction), 0.0), 1.0)
         self._unreported = Progress(known, str(message)[:300].encode(errors="replace").decode())
+        # A few in a row are stages, of which the last may be long. More are a loop, which gets one report an interval.
         if time.monotonic() - self._reported_at >= _PROGRESS_INTERVAL_S:
-            self._reported_at, self._burst = time.monotonic(), 0
-        self._burst += 1
-        if self._burst <= 4:  # A few in a row are stages, of which the last may be long. More are a loop.
+            self._reported_at, self._allowed = time.monotonic(), _STAGES_MAX if self._allowed >= 0 else 1
+        self._allowed -= 1
+        if self._allowed >= 0:
             self._report()
 
     def _report(self) -> None:

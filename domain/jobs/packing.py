@@ -117,6 +117,11 @@ def _check_table(table: SeriesTable, path: str, odd: list[str]) -> None:
             raise Failure(Code.CALCULATION_FAILED, f"The column {name} of {path} has a term that is not finite.")
 
 
+def _raw(column: Any) -> memoryview:
+    """Its bytes as they are stored, with no copy if they lie so already."""
+    return column.astype("<f4", subok=False, copy=False).ravel().view("u1").data
+
+
 class _Packer:
     def __init__(self, write: Callable[[bytes | memoryview], object]) -> None:
         self._write = write
@@ -140,10 +145,7 @@ class _Packer:
 
     def _split(self, value: Any) -> Node:
         if isinstance(value, SeriesTable):
-            columns = {
-                name: [self._append(column.astype("<f4", copy=False).ravel().view("u1").data), column.shape[1]]
-                for name, column in value.columns.items()
-            }
+            columns = {name: [self._append(_raw(column)), column.shape[1]] for name, column in value.columns.items()}
             for name, rule in value.derived.items():
                 terms = [term for pair in zip(rule.factors, rule.shifts, strict=True) for term in pair]
                 columns[name] = [
