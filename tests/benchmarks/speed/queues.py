@@ -7,6 +7,7 @@ from statistics import median
 from benchmarks.speed.rig import PEERS, Rig, Row, fresh_site
 from matplotlib.figure import Figure
 
+from support.site import TOWN
 from support.waiting import until
 
 CHART = Path(__file__).parents[3] / "docs" / "speed.png"
@@ -15,8 +16,11 @@ _SLOW = {"dbos": 0.01, "pgqueuer": 0.1}  # Their timers set their pace, so they 
 
 def study(postgres):
     figures = {name: _measure(name, postgres) for name in ("forebay", *PEERS)}
-    sqlite = _measure("forebay", None)
-    for name, (start_ms, rate) in (figures | {"forebay on SQLite": sqlite}).items():
+    others = {
+        "forebay on SQLite": _measure("forebay", None),
+        "forebay after a simulation": _measure("forebay", postgres, simulate=True),
+    }
+    for name, (start_ms, rate) in (figures | others).items():
         yield Row(f"{name}, submit to first line", start_ms, "ms")
         yield Row(f"{name}, no-op jobs", rate, "a second")
     start_ms, rate = figures["forebay"]
@@ -27,10 +31,12 @@ def study(postgres):
     _draw(figures)
 
 
-def _measure(name, postgres):
+def _measure(name, postgres, simulate=False):
     share = _SLOW.get(name, 1)
     with Rig(name, postgres) as rig:
         jobs = max(int(1500 * share), 15)
+        if simulate:  # Which brings NumPy into the process that every later job forks from.
+            rig.site.desk().submit("run_simulation", network=TOWN, duration=0)
         for _ in range(jobs):
             rig.submit()
         rig.workers()
@@ -62,6 +68,7 @@ def idle(postgres):
     for store, server in (("PostgreSQL", postgres), ("SQLite", None)):
         with fresh_site(server) as site:
             worker, desk = site.worker(), site.desk()
+            desk.run("run_simulation", network=TOWN, duration=0)  # With it, the guards hold NumPy.
             for _ in range(4):
                 desk.run("work", kind="nothing", path=site.root / "starts")
             time.sleep(2)

@@ -29,16 +29,15 @@ def study(postgres):
             file = personal.folder / f"{name}.inp"  # As shipped, BWSN 2 halts unbalanced.
             text = (SHARED_DATA / "water/networks" / file.name).read_text()
             file.write_text(re.sub(r"(?im)^\s*Unbalanced\s+Stop", " Unbalanced Continue 10", text))
-            runs = {"bare": lambda file=file: _bare(file)}
+            runs = {"bare": lambda file=file: _bare(file), "WNTR": lambda file=file: _wntr(file)}
             runs |= {
                 store: lambda d=desk, file=file: d.run("run_simulation", network=file) for store, desk in desks.items()
             }
             rounds = [[_timed(run) for run in runs.values()] for _ in range(5)]
             took = dict(zip(runs, map(median, zip(*rounds, strict=True)), strict=True))
-            theirs = min(_timed(lambda file=file: _wntr(file)) for _ in range(2))
             for store in desks:
                 yield Row(f"{name} on {store}", took[store], "s", "the bare engine", took["bare"], at_most=2)
-                yield Row(f"{name} on {store}", took[store], "s", "WNTR", theirs, at_most=0.5)
+                yield Row(f"{name} on {store}", took[store], "s", "WNTR", took["WNTR"], at_most=0.5)
 
 
 def _timed(run):
