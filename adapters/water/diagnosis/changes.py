@@ -17,6 +17,7 @@ from .timestamps import DAY_S
 
 LEARNING_S = 3 * 3600  # No alarm comes sooner after the first reading, or after a change.
 _MEMORY_S = 21 * DAY_S
+_SETTLING_S = 7 * DAY_S
 _WINDOWS_S = (0, 1800, 3600, 2 * 3600, 6 * 3600)
 _WINDOWS_NEEDED = 16
 _DAY_PARTS = 6
@@ -28,6 +29,7 @@ class Series:
     residuals: Floats  # [time, sensor], in units of each sensor's noise, as are the next two.
     signatures: Floats  # [sensor, node], for a typical burst
     demand_covariance: Floats
+    slow_covariance: Floats  # Of errors that last for hours. A short history's regression takes them for rhythm.
     features: Floats  # [time, feature], scaled so that a coefficient is expected to be about 1.
     step_s: float
 
@@ -65,6 +67,7 @@ class _Normal:
             means = _means(np.clip(errors, *np.quantile(errors, [0.002, 0.998], axis=0)), window)[window - 1 :]
             seen = gram(means.T) / window if count else 0
             self.covariances[window] = (seen + (len(prior) + 10) * prior) / (count + len(prior) + 10)
+            self.covariances[window] += series.slow_covariance / (1 + len(errors) * series.step_s / _SETTLING_S)
         self.single = self.covariances[1]
 
     def errors(self, rows: slice) -> Floats:

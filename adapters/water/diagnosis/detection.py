@@ -111,6 +111,7 @@ def _series(model: Model, readings: Readings, track: Track, noise: Floats) -> Se
         residuals=track.residuals / noise,
         signatures=mean.to_outflow[:sensors, nodes] * model.burst_lps / noise[:, None],
         demand_covariance=gram(demands),
+        slow_covariance=gram(np.hstack([mean.pattern_errors / 2, mean.to_level * 0.02])[:sensors] / noise[:, None]),
         features=_features(wall_s, track.outputs[:, :sensors] / noise, track),
         step_s=float(np.median(np.diff(track.times_s))),
     )
