@@ -24,12 +24,18 @@ def fingerprint(request: Request) -> str:
 
 
 def same_but_for_files(first: Request, second: Request) -> bool:
-    return fingerprint(attrs.evolve(first, inputs=())) == fingerprint(attrs.evolve(second, inputs=()))
+    return _repeats(attrs.evolve(first, inputs=()), attrs.evolve(second, inputs=()))
+
+
+def _repeats(first: Request, second: Request) -> bool:
+    """An argument that the tool has gained since the first call is no difference while it is unset."""
+    known = {name: value for name, value in second.arguments.items() if name in first.arguments or value is not None}
+    return fingerprint(first) == fingerprint(attrs.evolve(second, arguments=known))
 
 
 def check_repeat(first: Job, request: Request) -> None:
     """A request that reuses an operation id must be the very request that it was first used for."""
-    if fingerprint(first.request) == fingerprint(request):
+    if _repeats(first.request, request):
         return
     if first.request.tool != request.tool:
         difference = f"was for {first.request.tool}"

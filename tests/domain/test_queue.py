@@ -6,7 +6,7 @@ import pytest
 from forebay.domain.access import LOCAL, PERSONAL, Caller, Project, Role
 from forebay.domain.errors import Code, Effect
 from forebay.domain.jobs import blobs
-from forebay.domain.jobs.admission import digest, fingerprint
+from forebay.domain.jobs.admission import check_repeat, digest, fingerprint
 from forebay.domain.jobs.job import Executor, Input, Request, Status
 from forebay.domain.jobs.paging import TEXT_CHARACTERS_MAX
 from forebay.domain.services import changes
@@ -45,6 +45,13 @@ def test_an_operation_id_with_another_request_is_a_conflict_that_names_the_job(w
     first = world.submit(operation_id="op", file=b"old").job
     with fails(Code.IDEMPOTENCY_CONFLICT, match=f"'op' belongs to job {first.id}, which .*{words}"):
         world.submit(operation_id="op", **{"file": b"old"} | change)
+
+
+def test_a_retry_is_still_one_after_its_tool_has_gained_an_optional_argument(world):
+    first = world.submit(operation_id="op", value=None).job
+    check_repeat(first, Request(tool="echo", arguments={"value": None, "added": None}))
+    with fails(Code.IDEMPOTENCY_CONFLICT, match="had other arguments"):
+        check_repeat(first, Request(tool="echo", arguments={"value": None, "added": 0}))
 
 
 def test_an_operation_id_belongs_to_one_user_in_one_project(world):
