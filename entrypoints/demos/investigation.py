@@ -48,6 +48,7 @@ def investigate() -> Script:
 
     location = yield from _calculate("run_burst_location", readings | {"burst_start": start})
     pipe, flow_lps = location["summary"]["pipe"], location["summary"]["flow_lps"]
+    runner_up = location["summary"]["runner_up"]
 
     isolation = yield "analyze_valve_isolation", town | {"pipe": pipe, "valves": "town_valves.csv"}
     valves = ", ".join(f"{valve['link']} at {valve['node']}" for valve in isolation["valves_to_close"])
@@ -59,8 +60,8 @@ def investigate() -> Script:
 
     findings = [
         (f"A burst shows in the readings from {start}.", detection),
-        (f"The likeliest pipe is {pipe}, losing about {flow_lps:.1f} L/s.", location),
-        (f"Closing the valves {valves} isolates it, and cuts off {isolated} junctions.", isolation),
+        (f"The likeliest pipes are {pipe} and {runner_up}, losing about {flow_lps:.1f} L/s.", location),
+        (f"Closing the valves {valves} isolates {pipe}, and cuts off {isolated} junctions.", isolation),
         (f"With them closed for a day, {unserved_m3:.1f} m³ of demand goes unserved.", closure),
     ]
     yield (

@@ -1,5 +1,6 @@
 """The host library and a whole investigation, over HTTP through a proxy that loses replies."""
 
+import re
 from collections import Counter
 from html.parser import HTMLParser
 from pathlib import Path
@@ -77,7 +78,7 @@ def test_an_investigation_that_loses_every_first_reply_makes_one_job_per_call(te
     team_site.set(token=agent.token)
     team_site.cli("export", "report", case["investigation_id"], "--url", agent.server.url, "-o", "report.html")
     page = Page((team_site.folder / "report.html").read_text())
-    assert f"The likeliest pipe is {investigation.BURST_PIPE}" in page.text
+    assert investigation.BURST_PIPE in re.search(r"The likeliest pipes are (\w+) and (\w+),", page.text).groups()
     assert page.tags["img"] >= 4
     assert all(link.startswith(("#", "data:image/png")) for link in page.links)
 

@@ -25,6 +25,7 @@ _EXAMINED_NODES = 50_000  # Pipes solved exactly, times nodes.
 _ROWS_MAX = 2000  # Blocks times sensors. Time grows with its cube.
 _TEMPER = 1.5  # The errors are not quite Gaussian, so odds are taken with some salt.
 _SIGNIFICANT = 4.5
+_FLOW_ERROR = 0.04  # The model's errors scale a burst's effect too.
 _WORSE = 15.0  # In log likelihood.
 
 
@@ -71,6 +72,7 @@ def run_burst_location(arguments: BurstLocation, context: Context) -> dict[str, 
     ranking = rank(network, probabilities(log_odds / _TEMPER))
     top = int(ranking.order[0])
     strength, error_lps = verdict.evidence.strength(top)
+    flow_errors = np.hypot(flows - flows[top], _FLOW_ERROR * flows)  # Another pipe would need another flow.
     doubts = _doubts(verdict, strength, ranking.nearby[top])
     _draw(context, network, readings, ranking, start_s, plain, verdict.track, noise)
     distances = pipe_distances_m(network, network.pipes[top])
@@ -89,8 +91,9 @@ def run_burst_location(arguments: BurstLocation, context: Context) -> dict[str, 
         "summary": {
             "clear_answer": not doubts,
             "pipe": candidates[0]["pipe"],
+            "runner_up": candidates[1]["pipe"] if len(candidates) > 1 else None,
             "flow_lps": candidates[0]["flow_lps"],
-            "flow_error_lps": round(error_lps, 2),
+            "flow_error_lps": round(float(np.sqrt(error_lps**2 + ranking.probability @ flow_errors**2)), 2),
             "probability_within_300_m": round(float(ranking.nearby[top]), 3),
             "signal_to_noise": round(strength, 1),
             "burst_start": readings.clock.text(start_s),

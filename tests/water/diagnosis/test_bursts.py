@@ -90,6 +90,7 @@ def test_a_burst_in_the_town_is_detected_and_then_located(run, town, burst, tmp_
     assert result["summary"]["clear_answer"]
     assert distance_m(town, tmp_path, result["summary"]["pipe"]) <= 300
     assert result["summary"]["flow_lps"] == pytest.approx(8, rel=0.1)
+    assert abs(result["summary"]["flow_lps"] - 8) < 2 * result["summary"]["flow_error_lps"] < 1.5
     scores = [candidate["score"] for candidate in result["candidates"]]
     assert scores == sorted(scores, reverse=True)
     assert [draw(picture)[1:4] for picture in (pictures | run.pictures).values()] == [b"PNG"] * 3
