@@ -22,6 +22,7 @@ class Covariance:
         self._causes = [(slice(None), cause) for cause in widespread] + _by_block(view)
         self._draws = _by_place(view)
         self._scales = np.ones(len(self._causes) + self._draws.shape[2])
+        self._scales[len(widespread) - 1] = 100  # Or a gauge that is off would at once be taken for a burst beside it.
         self._factorise()
 
     @property
@@ -61,7 +62,7 @@ class Covariance:
 
 
 def _widespread(view: View) -> tuple[Floats, list[Floats]]:
-    """The covariance that needs no fitting, and that of each cause at its usual size, model error first."""
+    """The known covariance, and that of each cause at its usual size: model error first and offsets last."""
     model, parts = view.model, view.parts
     noise, hours = np.diag(view.variances), np.maximum(view.spans_s / 3600, 1)
     nothing = np.zeros((len(parts), *parts[0].to_level.shape))

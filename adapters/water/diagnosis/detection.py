@@ -105,13 +105,15 @@ def _series(model: Model, readings: Readings, track: Track, noise: Floats) -> Se
     junctions = model.network.junctions
     nodes = np.union1d(junctions[:: len(junctions) // _NODES_MAX + 1], np.intersect1d(model.nodes, junctions))
     demands = np.hstack([mean.demand_errors, mean.pattern_errors / 2])[:sensors] / noise[:, None]
+    swings = [part.pattern_errors / 2 / len(parts) ** 0.5 for part in parts]
+    slow = np.hstack([*swings, mean.to_level * np.median(track.level_doubts_m, axis=0)])
     wall_s = readings.clock.wall_s(track.times_s).astype(np.intp)
     return Series(
         times_s=wall_s,
         residuals=track.residuals / noise,
         signatures=mean.to_outflow[:sensors, nodes] * model.burst_lps / noise[:, None],
         demand_covariance=gram(demands),
-        slow_covariance=gram(np.hstack([mean.pattern_errors / 2, mean.to_level * 0.02])[:sensors] / noise[:, None]),
+        slow_covariance=gram(slow[:sensors] / noise[:, None]),
         features=_features(wall_s, track.outputs[:, :sensors] / noise, track),
         step_s=float(np.median(np.diff(track.times_s))),
     )

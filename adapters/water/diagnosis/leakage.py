@@ -37,6 +37,7 @@ def run_leakage_identification(arguments: LeakageIdentification, context: Contex
         smallest = arguments.min_flow_lps or 0.16 * model.burst_lps
         survey = _Survey(model, _merged(readings, model), smallest)
         survey.run(context)
+        demands = model.total_demand_lps(readings.times_s)
     leaks, suspected, curves = [], [], []
     for leak, flows in survey.distinct():
         # With no time before it to compare with, an old leak's place rests on the model alone.
@@ -62,6 +63,11 @@ def run_leakage_identification(arguments: LeakageIdentification, context: Contex
         notes.append(f"{len(suspected)} more leaks show but cannot be placed: see /suspected.")
     if survey.scatter > 4:
         notes.append("The model fits the readings poorly, so small leaks are missed. Check its valves and patterns.")
+    if np.ptp(demands) <= 0.1 * demands.max():
+        notes.append(
+            "The model's demand hardly varies over the day, so a leak cannot be told from more demand and may be "
+            "missed or misplaced. Give it a daily pattern, or use run_burst_location on a sudden leak."
+        )
     return {
         "summary": {
             "leaks": len(leaks),

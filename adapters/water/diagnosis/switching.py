@@ -60,9 +60,7 @@ class Switcher:
         self.few = len(self.groups) <= _FEW
         self._effects: dict[tuple[int, bytes], Floats] = {}
 
-    def choose(
-        self, expected: State, outputs: Floats, earlier: Floats | None, reading: Reading, leaks: Leaks
-    ) -> Choice:
+    def choose(self, expected: State, outputs: Floats, earlier: State | None, reading: Reading, leaks: Leaks) -> Choice:
         """Make moves, the most promising first, while each explains the reading better than a burst would."""
         model, state, misfit = self.model, expected, None
         room = np.minimum(state.levels_m - model.lowest_m, model.highest_m - state.levels_m)
@@ -132,9 +130,11 @@ class Switcher:
 class _Prior:
     """How unlikely each departure from the model's controls is, before the reading is looked at."""
 
-    def __init__(self, model: Model, expected: State, earlier: Floats | None, reading: Reading) -> None:
+    def __init__(self, model: Model, expected: State, earlier: State | None, reading: Reading) -> None:
         self.model, self.expected, self.reading = model, expected, reading
-        self.fresh = np.zeros(len(model.switched), dtype=bool) if earlier is None else expected.switches != earlier
+        self.fresh = expected.switches != (earlier or expected).switches
+        stayed = model.at_limit(expected.levels_m) & (model.at_limit(earlier.levels_m) if earlier else False)
+        self.limit_costs = np.where(stayed, 2 * _MANUAL_COST, _LIMIT_COST)  # Only an outflow ends a stay there.
         self.costs = np.where(model.by_hand, _MANUAL_COST, _RULE_COST)
         self.costs[[trigger.switch for trigger in model.triggers]] = _MANUAL_COST
         self.nearest: dict[int, Trigger] = {}
@@ -147,8 +147,8 @@ class _Prior:
     def cost(self, state: State) -> float:
         flipped = state.switches != self.expected.switches
         parted = sum(flipped[twins].any() != flipped[twins].all() for twins in self.model.twins)
-        limits = (state.levels_m != self.expected.levels_m).sum()
-        return float(self.costs @ flipped + _MANUAL_COST * parted + _LIMIT_COST * limits)
+        moved = state.levels_m != self.expected.levels_m
+        return float(self.costs @ flipped + _MANUAL_COST * parted + self.limit_costs @ moved)
 
     def shown_levels_m(self, state: State) -> list[tuple[int, float]]:
         shown: list[tuple[int, float]] = []

@@ -37,6 +37,7 @@ class Track:
     configurations: Mask  # Which switches are on, then which tanks are full or empty.
     corrections_m: Floats  # How far each tank has been moved so far, against its own water balance.
     slips_m2: Floats  # The variance that each balance gained since the last reading, as when a pump switched.
+    level_doubts_m: Floats
 
     @staticmethod
     def of(times_s: Indices, rows: list[Row]) -> "Track":
@@ -105,6 +106,7 @@ class _Local:
     passing: Floats
     misjudged: Floats  # From switches that are wrong, and too faint to be put right.
     inflow_errors_lps: Floats
+    hidden: Mask  # The tanks whose level one reading does not give within 0.2 m.
 
 
 class _Follower:
@@ -134,16 +136,17 @@ class _Follower:
         if not self.last:
             state, outputs = self._begin(state, outputs, values, local, leaks)
         reading = self._reading(values, outputs, local, step)
-        choice = self.switcher.choose(state, outputs, self.last[0].switches if self.last else None, reading, leaks)
+        choice = self.switcher.choose(state, outputs, self.last[0] if self.last else None, reading, leaks)
         state, outputs = choice.state, choice.outputs
         slips = slips + self._allow_for_switching(state, outputs, local, step)
         self.corrections = self.corrections + state.levels_m - levels
         config = np.concatenate([state.switches > 0, model.at_limit(state.levels_m)])
-        residual = values - outputs[: model.sensors]
-        row = residual, outputs, state.levels_m, state.switches, config, self.corrections, slips
+        residual, doubts = values - outputs[: model.sensors], reading.level_doubts_m
+        row = residual, outputs, state.levels_m, state.switches, config, self.corrections, slips, doubts
         corrected = self._corrected(state, residual, local, keep=True)
         for tank, level in choice.shown_levels_m:
-            corrected = self._pinned(corrected, tank, level, reading.level_steps_m[tank] / 2)
+            if local.hidden[tank]:  # Sensors are the better guide: the real controls may differ from the model's.
+                corrected = self._pinned(corrected, tank, level, reading.level_steps_m[tank] / 2)
         self.corrections = self.corrections + corrected.levels_m - state.levels_m
         self._steer(corrected, expected, outputs)
         self.last = state, outputs
@@ -202,6 +205,7 @@ class _Follower:
             passing=passing @ passing.T + np.diag(np.square(self.noise)),
             misjudged=transfers @ transfers.T,
             inflow_errors_lps=np.sqrt(errors),
+            hidden=np.linalg.norm(linear.to_level[:sensors] / self.noise[:, None], axis=0) < 1 / 0.2,
         )
         if len(self.locals) >= 60:
             del self.locals[next(iter(self.locals))]

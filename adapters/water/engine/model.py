@@ -37,6 +37,8 @@ _TIME_CODES = {
     "start_clock_s": 10,
 }
 
+_HAIR_M = 1e-11
+
 
 class Tape:
     """Rows of raw values, converted only when they are taken. Good until the engine's layout changes."""
@@ -76,11 +78,17 @@ class Model(Project):
         return self._bulk("getnodevalues", value, len(self.network.node_ids), self._node_factor(value))
 
     def set_node(self, value: Node, node: int, to: float) -> None:
+        values = [value]
         if value == Node.TANK_LEVEL and node in self.network.tanks:
             # A measured level may lie just outside the tank, and rounding alone can put a full one there.
-            low, high = self.node(Node.MIN_LEVEL, node), self.node(Node.MAX_LEVEL, node)
-            to = min(max(to, low + 1e-9), high - 1e-9)
-        self._call("setnodevalue", int(node) + 1, value, c_double(to / self._node_factor(value)))
+            low, high = self.node(Node.MIN_LEVEL, node) + _HAIR_M, self.node(Node.MAX_LEVEL, node) - _HAIR_M
+            if low >= high:
+                return
+            if not low + 1e-6 < to < high - 1e-6:  # EPANET shuts a tank's pipes only if level and limit are equal.
+                limit, to = (Node.MAX_LEVEL, high) if to > (low + high) / 2 else (Node.MIN_LEVEL, low)
+                values = [value, limit, value]
+        for each in values:
+            self._call("setnodevalue", int(node) + 1, each, c_double(to / self._node_factor(value)))
 
     def set_nodes(self, value: Node, nodes: ArrayLike, to: ArrayLike) -> None:
         for node, number in _pairs(nodes, to):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from forebay.adapters.pictures.drawing import draw
-from forebay.adapters.water.diagnosis.example import write_burst_readings, write_table
+from forebay.adapters.water.diagnosis.example import Errors, simulate, spread_sensors, write_burst_readings, write_table
 from forebay.adapters.water.diagnosis.model import Model, State
 from forebay.adapters.water.diagnosis.ranking import pipe_distances_m
 from forebay.adapters.water.engine import Engine
@@ -146,3 +146,40 @@ def test_pressures_in_another_unit_are_refused_until_it_is_named(run, main, main
 def test_readings_that_cannot_answer_are_refused(run, main, main_readings, tool, arguments, words):
     with pytest.raises(Failure, match=words):
         run(tool, network=main, pressures=main_readings([0] * 5), **arguments)
+
+
+def test_a_swing_in_all_demand_is_no_burst_while_the_history_is_short(run, town, tmp_path):
+    times = np.arange(0, 3 * DAY, 900)
+    for seed in range(6):
+        with Engine(town, tmp_path) as engine:
+            gauges = spread_sensors(engine.network, 16)
+            values = simulate(engine, gauges, [], times, {}, Errors(town_demand=0.04), np.random.default_rng(seed))
+        result = run(
+            "run_burst_detection", network=town, pressures=write_table(tmp_path / "p.csv", times, gauges, values)
+        )
+        assert result["events"] == result["other_changes"] == [], seed
+
+
+@pytest.mark.parametrize("flow_lps", [8, 0])
+def test_a_gauge_that_is_off_is_not_taken_for_a_burst_beside_it(run, town, tmp_path, flow_lps):
+    made = write_burst_readings(town, tmp_path, PIPE, flow_lps, burst_s=7200, step_s=1800)
+    table = pd.read_csv(made.pressures, index_col=0).iloc[4:]
+    table.assign(J85=table.J85 - 0.5).to_csv(made.pressures)
+    summary = run("run_burst_location", network=town, pressures=made.pressures, burst_start=made.burst_start)["summary"]
+    assert distance_m(town, tmp_path, summary["pipe"]) <= 300 if flow_lps else not summary["clear_answer"]
+
+
+@pytest.mark.parametrize("tank", ["T 45 2 0 3 5 0", "T 35 2 0 3 5 0", "T 50 4 4 4 10 0"])
+def test_a_burst_beside_a_full_tank_is_dated_placed_and_sized(run, main, tmp_path, tank):
+    main.write_text(main.read_text() + f"[TANKS]\n{tank}\n[PIPES]\nDT D T 100 150 100\n")
+    made = write_burst_readings(main, tmp_path, "BC", 3, sensors="ABCD", burst_s=2 * DAY, step_s=1800)
+    files = {"network": main, "pressures": made.pressures, "flows": made.flows}
+    (event,) = run("run_burst_detection", **files)["events"]
+    assert (event["start"], event["flow_lps"]) == (made.burst_start, pytest.approx(3, rel=0.3))
+    summary = run("run_burst_location", **files, burst_start=made.burst_start)["summary"]
+    assert (summary["pipe"], summary["flow_lps"]) == ("BC", pytest.approx(3, rel=0.1))
+
+
+def test_a_search_for_leaks_warns_when_the_model_has_no_daily_pattern(run, main, main_readings):
+    result = run("run_leakage_identification", network=main, pressures=main_readings([0] * 120, step_s=3600))
+    assert "demand hardly varies" in " ".join(result["warnings"])
