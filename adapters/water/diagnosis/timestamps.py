@@ -16,7 +16,11 @@ from ..network import Floats
 DAY_S = 86400
 
 _OFFSET = r"(?i)^(.*\d:\d\d(?:[:.,\d]*)(?: ?[AP]M)?) ?(?:(Z|UTC|GMT)|(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?)$"
-_YEAR_LAST = r"^(?:[A-Za-z]+,? )?(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b,?(.*)$"
+_PLAIN = r"\d{4}-\d\d-\d\d[ T]\d\d:"
+_YEAR_LAST = r"^(?:[A-Za-z]+,? )?(\d\d?)([-/. ]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b,?(.*)$"
+_SHORT_YEAR = r"^(?:[A-Za-z]+,? )?(\d\d)([-/. ]) ?(\d\d?|[A-Za-z]{3})\2 ?(\d\d?)(?![\d:]),?(.*)$"
+_TIME_FIRST = r"(?i)^(\d\d?:\d\d[:.\d]*(?: ?[AP]M)?),? +(\d+[-/.]\d+[-/.]\d+)"
+_DOTTED_TIME = r"(\d,?[ T]+\d\d?)\.(\d\d)(?:\.(\d\d))?(?![\d.:])"
 _HAS_DATE = r"\d{4}|\d[- ][A-Za-z]{3,}[- ]\d"
 _EXCEL_1970 = 25569
 
@@ -28,14 +32,20 @@ class Stamps:
 
 
 def parse(texts: Any, date_order: str | None) -> Stamps:
-    """Read a series of text. Raises `ValueError` if day and month cannot be told apart."""
+    """Read a series of text. Raises `ValueError` if it could be read in two ways."""
     texts = texts.str.strip()
     if (numeric := _numeric(texts)) is not None:
         return numeric
+    plain = texts.str.match(_PLAIN).all()  # The usual case is spared the searches for other spellings.
+    if not plain:
+        texts = _with_colons(texts.str.replace(_TIME_FIRST, r"\2 \1", regex=True))
     zoned = texts.str.extract(_OFFSET)
     size = zoned[3].astype(float) * 3600 + zoned[4].astype(float).fillna(0) * 60
     offsets = size.where(zoned[2] != "-", -size).mask(zoned[1].notna(), 0.0).to_numpy(float)
     texts = zoned[0].fillna(texts)
+    if plain:
+        return Stamps(_seconds(texts), offsets)
+    texts = _with_leading_years(texts, date_order)
     parts = texts.str.extract(_YEAR_LAST).dropna()
     if parts.empty:
         return Stamps(_seconds(texts), offsets)
@@ -46,6 +56,46 @@ def parse(texts: Any, date_order: str | None) -> Stamps:
         if order == (date_order or _evident_order(parts) or order)
     }
     return Stamps(_likelier(list(readings.values()), texts[parts.index[0]]), offsets)
+
+
+def _with_colons(texts: Any) -> Any:
+    """10.15 after a date is a quarter past ten, unless the column counts in fractions of an hour."""
+    minutes = set(texts.str.extract(_DOTTED_TIME)[1].dropna())
+    if not minutes:
+        return texts
+    if max(minutes) >= "60" or minutes == {"00", "50"}:
+        raise ValueError(f"times that end in .{max(minutes)} could be decimal hours. Write them as 10:30")
+
+    def colons(time: re.Match[str]) -> str:
+        return ":".join(filter(None, time.groups()))
+
+    return texts.str.replace(_DOTTED_TIME, colons, regex=True)
+
+
+def _with_leading_years(texts: Any, date_order: str | None) -> Any:
+    """Makes 24-03-04 into 2024-03-04 if the year is first. Days in a row, read from the wrong end, lie a year apart."""
+    parts = texts.str.extract(_SHORT_YEAR).dropna()
+    if parts.empty:
+        return texts
+    dates = (parts[0] + "-" + parts[2] + "-" + parts[3]).drop_duplicates()
+    named = parts[2].str.isalpha().all()
+
+    def days(spelling: str) -> Any:
+        found: Any = pd.to_datetime(dates, format=spelling.replace("%m", "%b") if named else spelling, errors="coerce")
+        return np.unique(found.dropna().to_numpy("datetime64[D]").astype(int))
+
+    leading, trailing = days("%y-%m-%d"), [days("%d-%m-%y"), days("%m-%d-%y")]
+    for_leading, *for_trailing = ((np.diff(found) < 26).sum() for found in (leading, *trailing))
+    if for_leading > max(for_trailing) or not any(map(len, trailing)):
+        return ("20" + parts[0] + "-" + parts[2] + "-" + parts[3] + parts[4]).reindex(texts.index).fillna(texts)
+    # Spreadsheets write 13-Mar-24, and a date such as 3/13/24 among the others shows their order too.
+    settled = date_order or named or texts.str.match(_YEAR_LAST).sum() > len(parts)
+    if settled or for_leading < max(for_trailing) or len(leading) < len(dates) or np.array_equal(leading, trailing[0]):
+        return texts
+    raise ValueError(
+        f"{texts[parts.index[0]]!r} could have the year first or last. "
+        "Write the year in four digits or, if it is last, set date_order"
+    )
 
 
 def _evident_order(parts: Any) -> str | None:
@@ -131,7 +181,7 @@ class Clock:
         try:
             stamps = parse(pd.Series([text], dtype=object), self.date_order)
         except ValueError as doubt:
-            raise Failure(Code.INVALID_ARGUMENT, f"{name} {doubt}, or write it year first.") from None
+            raise Failure(Code.INVALID_ARGUMENT, f"{name}: {doubt}. The form 2024-03-11T02:15 always works.") from None
         wall, offset = stamps.wall_s[0], stamps.offsets_s[0]
         if np.isnan(wall):
             raise Failure(Code.INVALID_ARGUMENT, f"{name} {text!r} is no date and time. Write it as 2024-03-11T02:15.")

@@ -1,3 +1,5 @@
+from datetime import datetime, timedelta
+
 import numpy as np
 import pytest
 
@@ -9,8 +11,8 @@ from forebay.domain.errors import Failure
 
 @pytest.fixture
 def read(main, tmp_path):
-    def read(pressures, flows=None, **options):
-        for name, text in (("pressures", pressures), ("flows", flows)):
+    def read(pressures, flows=None, levels=None, **options):
+        for name, text in (("pressures", pressures), ("flows", flows), ("levels", levels)):
             if text:
                 options[name] = tmp_path / f"{name}.csv"
                 options[name].write_text(text, encoding="utf-8")
@@ -98,7 +100,7 @@ def test_faster_readings_are_merged_to_five_minutes(read):
         (rows("01/02/2024 10:00"), "day or the month first. Set date_order", {"date_order": "day_first"}, 50),
         ('t,A\n2024-03-13 10:00,"50,125"\n', "Set decimal_mark", {"decimal_mark": ","}, 50.125),
         ("t,A,BB\n2024-03-13 10:00,5,6\n", r"\['BB'\] \(near matches for 'BB': B\)", {"ignore_columns": ("BB",)}, 5),
-        ("t,A (atm)\n2024-03-13 10:00,5\n", "unit of 'A \\(atm\\)' is unknown", {"pressure_unit": "m"}, 5),
+        (rows("24-03-04 10:00"), "year first or last. Write the year in four", {"date_order": "day_first"}, 50),
         (rows("2024-03-13 10:00Z", "2024-03-13 11:00"), "some have none", {"timezone": "UTC"}, 50),
     ],
 )
@@ -122,6 +124,10 @@ def test_what_is_ambiguous_is_refused_and_an_argument_settles_it(read, text, wor
         ("t,A,a\n2024-03-13 10:00,1,2\n", {}, "two columns"),
         ("t,RA\n2024-03-13 10:00,1\n", {}, "no header that names nodes"),
         ("t,A\n2024-03-13 10:00,\n", {}, "holds no readings"),
+        (rows("2024-03-13 10.50", "2024-03-13 10.75"), {}, "decimal hours"),
+        ("t,A,BB\n2024-03-13,5,10.15\n", {}, "match no node"),
+        ("t,A\n2024-03-13 10:00,0\n", {}, "Every pressure is exactly 0"),
+        (rows("2024-03-13 10:00"), {"ignore_columns": ("a",)}, "leaves no sensor"),
         ("t,A\n", {}, "rows of readings"),
     ],
 )
@@ -132,3 +138,199 @@ def test_unusable_readings_are_refused_with_the_cause(read, text, options, words
 
 def test_a_column_without_numbers_is_named(read):
     assert "B holds no numbers" in read("t,A,B\n2024-03-13 10:00,5,offline\n").warnings[0]
+
+
+T0, T1 = "2024-03-04 00:00", "2024-03-04 00:15"
+
+
+@pytest.fixture
+def tank(main):
+    main.write_text(main.read_text().replace("[PIPES]", "[TANKS]\nHILL 50 3 0 6 10 0\n[PIPES]\nDH D HILL 100 150 100"))
+
+
+def table(header, *lines, step_min=30):
+    start = datetime.fromisoformat(T0)
+    return f"t,{header}\n" + "".join(f"{start + timedelta(minutes=step_min * at)},{x}\n" for at, x in enumerate(lines))
+
+
+@pytest.mark.parametrize(
+    ("units", "lps"),
+    [
+        (["m3/hr", "m^3/h", "m³/hour", "cmh", "m3 h-1", "cubic metres per hour", "m3h"], 10),
+        (["gal/min", "GPM", "US gallons per minute"], 2.271247),
+        (["Ml/day", "MLD", "megalitres/day"], 416.6667),
+        (["l/sec", "Litres per second", "L s⁻¹", "LPS"], 36),
+        (["l/min", "lpm"], 0.6),
+        (["ft3/s", "cfs", "cu ft/sec"], 1019.406),
+    ],
+)
+def test_a_stated_flow_unit_is_read_in_its_usual_spellings_whatever_the_argument(read, units, lps):
+    for unit in units:
+        for flows in (f"t,RA\n,{unit}\n{T0},36\n{T1},36\n", f"t,RA ({unit})\n{T0},36\n"):
+            readings = read(rows(T0, T1), flows, flow_unit="m3/d")
+            assert (readings.values[0, 1], readings.warnings) == (pytest.approx(lps, rel=1e-6), []), unit
+
+
+@pytest.mark.parametrize(
+    ("units", "metres"),
+    [
+        (["feet", "ft H2O", "Ft."], 3.048),
+        (["metres", "mH₂O", "m w.c.", "mWS", "mca"], 10),
+        (["barg", "bar(g)", "bars"], 101.972),
+        (["mbar", "hPa"], 0.101972),
+        (["psig"], 7.0307),
+        (["cm"], 0.1),
+    ],
+)
+def test_a_stated_pressure_unit_is_read_in_its_usual_spellings_whatever_the_argument(read, tank, units, metres):
+    for unit in units:
+        for text in (f"t,A,HILL\n,,{unit}\n{T0},10,10\n{T1},10,10\n", f"t,A,HILL ({unit})\n{T0},10,10\n"):
+            assert read(text, pressure_unit="kPa").values[0] == pytest.approx([1.01972, metres]), unit
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("pressures", table("A,HILL (%)", "5,5"), r"'HILL \(%\)' is unknown: '%'"),
+        ("pressures", table("A (0.1)", "5"), "unknown: '0.1'"),
+        ("pressures", table("A (psia)", "5"), "unknown: 'psia'"),
+        ("pressures", table("A (L/s)", "5"), "unknown: 'L/s'"),
+        ("pressures", f"t,A,HILL\n,m,%\n{T0},5,5\n{T1},5,5\n", "'HILL' is unknown: '%'"),
+        ("pressures", f"t,A (m)\n,bar\n{T0},5\n{T1},5\n", "different units for 'A \\(m\\)': m, bar"),
+        ("pressures", f"t,A\n{T0},50\n,bar\n{T1},5\n,m\n{T1},5\n", "different units"),
+        ("levels", table("HILL (%)", "5"), r"'HILL \(%\)' is unknown: '%'"),
+        ("flows", f"t,RA\n,t/h\n{T0},5\n{T1},5\n", "'RA' is unknown: 't/h'"),
+        ("flows", table("RA (ml/min)", "5"), "unknown: 'ml/min'"),
+    ],
+)
+def test_a_stated_unit_that_is_unknown_is_refused_whatever_the_argument(read, tank, name, text, words):
+    with pytest.raises(Failure, match=words) as refusal:
+        read(**{"pressures": rows(T0), name: text}, pressure_unit="m", flow_unit="L/s")
+    assert "pressure_unit" not in str(refusal.value)
+
+
+def test_a_row_of_descriptions_beside_the_units_is_no_unit(read):
+    text = f"t,A,B\n,Mill Lane,Quay\n,bar,\n{T0},1,1\n{T1},1,1\n2024-03-04 00:30,1,1\n"
+    assert read(text).values[0].tolist() == [10.1972, 1]
+
+
+@pytest.mark.parametrize("header", ["B", "b", "B (bar)", "b [%]"])
+@pytest.mark.parametrize("given", ["B", " b"])
+def test_ignored_columns_are_matched_as_columns_are(read, header, given):
+    readings = read(table(f"A,{header}", "5,6"), ignore_columns=(given,))
+    assert (readings.names, readings.warnings) == (["A"], [])
+
+
+def test_an_ignored_name_with_a_unit_spares_the_sensors_other_column(read):
+    assert read(table("A (status),A (m)", "1,6"), ignore_columns=("a [Status]",)).values.tolist() == [[6]]
+
+
+def test_ignoring_an_id_spares_one_that_differs_by_case(read, main):
+    main.write_text(main.read_text().replace("D 0 2", "a 0 2").replace("C D", "C a"))
+    assert read(table("A,a", "1,6"), ignore_columns=("A",)).names == ["a"]
+
+
+def test_an_ignored_name_that_no_table_has_is_told_with_near_matches(read):
+    readings = read(rows(T0), table("RA (L/s)", "1"), ignore_columns=("RA", "raa"))
+    assert readings.names == ["A"]
+    assert readings.warnings == [
+        "In ignore_columns, these match no column and leave nothing out: 'raa' (near matches: RA (L/s))."
+    ]
+
+
+def test_an_outages_zeros_are_gaps_in_every_table_and_true_zeros_stay(read, tank):
+    pressures = table("A,B,HILL", "50,40,3", "0,0,0", "0,,3", "0,40,3")
+    flows = table("RA,AB", "0,0", "0,7", "0,0", "0,0").replace(":00,", ":02,")
+    readings = read(pressures, flows)
+    gap = np.nan
+    np.testing.assert_equal(
+        readings.values, [[50, 40, 3, 0, 0], [gap, gap, gap, gap, 7], [gap, gap, 3, gap, gap], [0, 40, 3, 0, 0]]
+    )
+    assert ["logger outage" in warning for warning in readings.warnings] == [True]
+
+
+def test_a_lone_gauges_zero_is_a_gap(read):
+    readings = read(table("A", 50, 0, 0, 51))
+    assert readings.values.ravel().tolist() == [50, 51]
+    assert readings.warnings[0].startswith("2 rows, the first at 2024-03-04T00:30:00")
+
+
+def test_a_tank_may_run_empty_but_not_jump_there_and_back(read, tank):
+    readings = read(table("A", *[50] * 7), levels=table("HILL", 3, 0, 3, 2, 0.4, 0, 0.5))
+    np.testing.assert_equal(readings.values[:, 1], [3, np.nan, 3, 2, 0.4, 0, 0.5])
+
+
+def test_the_largest_number_that_a_logger_holds_is_a_gap(read):
+    readings = read(table("A", 50, 3.4e38, -1e30, 2147483647))
+    assert readings.values.tolist() == [[50]]
+    assert "3 cells of A" in readings.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("pressures", "flows", "words"),
+    [
+        (["5,4"] * 13, 25, "A, B from 2024-03-04T06:00:00 to 2024-03-04T12:00:00."),
+        (["5,4"] * 13 + [","] * 12, 0, "A, B from 2024-03-04T06:00:00 to 2024-03-04T12:00:00."),
+        (["5,"] * 6 + ["5,4"] * 6, 0, ": B from 2024-03-04T00:00:00 to 2024-03-04T03:00:00."),
+        (["5,4"] * 3 + [",4"] * 5 + ["5,4"] * 3, 0, ": A from 2024-03-04T01:00:00 to 2024-03-04T04:00:00."),
+    ],
+)
+def test_a_long_silence_is_named(read, pressures, flows, words):
+    (warning,) = read(table("A,B", *pressures), flows and table("RA", *[1] * flows)).warnings
+    assert warning.endswith(words)
+
+
+def test_short_gaps_and_a_slow_logger_are_no_silence(read):
+    assert read(table("A,B", *["5,4", "5,", ",4"] * 16), table("RA", 1, 1, 1, 1, step_min=360)).warnings == []
+
+
+def test_a_gappy_table_gets_few_and_short_warnings(read):
+    lines = [",".join("Bad" if (at + 3 * n) % 20 < 8 else "5" for n in range(4)) for at in range(400)]
+    warnings = read(table("A,B,C,D", *lines)).warnings
+    assert [len(warning) < 320 for warning in warnings] == [True, True]
+    assert warnings[1].endswith("more silences.")
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (rows("24-03-04 10:15", "24-03-05 10:15"), {}),
+        (rows("24-03-04 10:15", "24-03-05 10:15"), {"date_order": "day_first"}),
+        (rows("24/3/4 10:15", "24/3/5 10:15"), {}),
+        (rows("24-Mar-04 10:15", "24-Mar-05 10:15"), {}),
+        (rows("04-Mar-24 10:15", "05-Mar-24 10:15"), {}),
+        (rows("04-03-24 10:15", "05-03-24 10:15"), {}),
+        (rows("03/04/24 10:15", "03/05/24 10:15"), {}),
+        (rows("04.03.24 10.15", "05.03.24 10.15.00"), {}),
+        (rows("04.03.2024 10.15", "05.03.2024 10.15"), {"date_order": "day_first"}),
+        (rows("10:15 04/03/2024", "10:15 05/03/2024"), {}),
+        (rows("04 03 2024 10:15", "05 03 2024 10:15"), {}),
+        ("Time,Date,A\n10:15,2024-03-04,50\n10:15,2024-03-05,51\n", {}),
+        ("Time;Date;A\n10.15;04.03.2024;50\n10.15;05.03.2024;51\n", {}),
+        ("Date,Time,A\n2024-03-04 00:00:00,10:15,50\n2024-03-05 00:00:00,10:15,51\n", {}),
+        (",timestamp,A\n0,2024-03-04 10:15,50\n1,2024-03-05 10:15,51\n", {}),
+        (",Unnamed: 0,Time,Date,A\n0,7,10:15 AM,2024-03-04,50\n1,9,10:15 AM,2024-03-05,51\n", {}),
+    ],
+)
+def test_timestamps_that_can_mean_one_thing_are_read(read, text, options):
+    readings = read(text, **options)
+    assert [readings.clock.text(time) for time in readings.times_s] == ["2024-03-04T10:15:00", "2024-03-05T10:15:00"]
+    assert (readings.values.ravel().tolist(), readings.warnings) == ([50, 51], [])
+
+
+@pytest.mark.parametrize("stamp", ["3/13/24", "03/13/24", "13-Mar-24", "24/3/13 0:00,1\n24/3/14"])
+def test_a_short_year_is_read_where_its_place_is_plain(read, stamp):
+    assert read(rows(f"{stamp} 10:00")).clock.text(0) == "2024-03-13T00:00:00"
+
+
+def test_a_clean_table_is_read_exactly_and_without_warnings(read, tank):
+    values = np.random.default_rng(1).uniform(1, 60, (200, 4)).round(4)
+    values[50:150, 3] = 0  # A pump at rest.
+    pressures = table("A,B,HILL", *(",".join(map(str, row[:3])) for row in values), step_min=5)
+    readings = read(pressures, table("RA", *values[:, 3], step_min=5))
+    assert (readings.values.tolist(), readings.warnings) == (values.tolist(), [])
+    assert readings.times_s.tolist() == list(range(0, 60000, 300))
+
+
+def test_tank_levels_alone_may_hold_zeros(read, tank):
+    assert read(table("HILL", 3, 2, 0.2, 0)).values.ravel().tolist() == [3, 2, 0.2, 0]
