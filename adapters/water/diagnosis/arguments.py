@@ -37,7 +37,7 @@ class Measured:
         default=None,
     )
     date_order: Literal["day_first", "month_first"] | None = argument(
-        "Only needed if dates such as 01/02/2024 could be either.", default=None
+        "Only needed if dates such as 01/02/2024 or 13/03/24 could be read two ways.", default=None
     )
     decimal_mark: Literal[".", ","] | None = argument(
         "Only needed if numbers such as 1,234 could be either.", default=None

@@ -1,0 +1,44 @@
+"""Tells the zeros that a dead logger writes from real ones."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ....domain.errors import Code, Failure
+from ..network import Network
+from .timestamps import Clock
+
+
+def without_outages(frame: Any, network: Network, clock: Clock, step_s: int, notes: list[str]) -> Any:
+    """A logger that is down writes zeros. But a pump's flow, or one gauge among several, may truly be 0."""
+    values, times_s = frame.to_numpy(float), frame.index.to_numpy()
+    zero = values == 0
+    gauges, tanks = (
+        np.array([noun == "node" and at in chosen for noun, at in frame.columns])
+        for chosen in (set(network.junctions), set(network.tanks))
+    )
+    if not zero[:, gauges | tanks].any():
+        return frame
+    present = np.isfinite(values[:, gauges])
+    read, dead = present.any(axis=1), (zero[:, gauges] == present).all(axis=1)
+    if read.any() and dead[read].all():
+        raise Failure(
+            Code.INVALID_INPUT, "Every pressure is exactly 0, as from a logger that is down. Export them again."
+        )
+    # Levels and flows have their own timestamps: inside an outage, or within a step of its ends.
+    state = pd.Series(dead[read], index=times_s[read], dtype=float)
+    inside = state.reindex(times_s, method="ffill") + state.reindex(times_s, method="bfill") == 2
+    beside = state.reindex(times_s, method="nearest", tolerance=step_s / 2) == 1
+    false = zero & (inside | beside).to_numpy()[:, None]
+    for tank in np.flatnonzero(tanks & zero.any(axis=0)):  # A tank that truly empties is low before or after.
+        level = pd.Series(values[:, tank]).mask(zero[:, tank])
+        false[:, tank] |= zero[:, tank] & (np.fmin(level.ffill(), level.bfill()) > level.median() / 2)
+    if not (rows := false.any(axis=1)).any():
+        return frame
+    notes.append(
+        f"{rows.sum()} rows, the first at {clock.text(times_s[rows][0])} and the last at "
+        f"{clock.text(times_s[rows][-1])}, read exactly 0 at every gauge, or at a tank that was far from empty. "
+        "Their zeros are taken for a logger outage, as gaps. If the water was truly gone, that is not analysed."
+    )
+    return frame.mask(false).dropna(axis=1, how="all")
