@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ....domain.errors import Code, Failure
 from ....domain.pictures import Chart, Curve, Mark, Panel
@@ -105,18 +106,27 @@ def _series(model: Model, readings: Readings, track: Track, noise: Floats) -> Se
     junctions = model.network.junctions
     nodes = np.union1d(junctions[:: len(junctions) // _NODES_MAX + 1], np.intersect1d(model.nodes, junctions))
     demands = np.hstack([mean.demand_errors, mean.pattern_errors / 2])[:sensors] / noise[:, None]
-    swings = [part.pattern_errors / 2 / len(parts) ** 0.5 for part in parts]
-    slow = np.hstack([*swings, mean.to_level * np.median(track.level_doubts_m, axis=0)])
+    swings = np.hstack([part.pattern_errors for part in parts])[:sensors] / 2 / len(parts) ** 0.5 / noise[:, None]
+    drifts = _drifts(track.times_s, track.residuals / noise, mean.to_level[:sensors] / noise[:, None])
     wall_s = readings.clock.wall_s(track.times_s).astype(np.intp)
     return Series(
         times_s=wall_s,
         residuals=track.residuals / noise,
         signatures=mean.to_outflow[:sensors, nodes] * model.burst_lps / noise[:, None],
         demand_covariance=gram(demands),
-        slow_covariance=gram(slow[:sensors] / noise[:, None]),
+        slow_covariance=gram(swings) + gram(drifts),
         features=_features(wall_s, track.outputs[:, :sensors] / noise, track),
         step_s=float(np.median(np.diff(track.times_s))),
     )
+
+
+def _drifts(times_s: Indices, residuals: Floats, to_level: Floats) -> Floats:
+    """How far each tank's error usually wanders in 4 hours, as the sensors see it. One burst hardly moves a median."""
+    directions = to_level / (np.linalg.norm(to_level, axis=0) + 1e-9)
+    along = pd.DataFrame(residuals).ffill().bfill().fillna(0) @ directions
+    hourly = along.groupby(times_s // 3600).mean().to_numpy()
+    lag = min(4, len(hourly) - 1)
+    return directions * np.median(np.abs(hourly[lag:] - hourly[:-lag]), axis=0)
 
 
 def _features(wall_s: Indices, modelled: Floats, track: Track) -> Floats:

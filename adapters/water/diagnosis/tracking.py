@@ -37,7 +37,6 @@ class Track:
     configurations: Mask  # Which switches are on, then which tanks are full or empty.
     corrections_m: Floats  # How far each tank has been moved so far, against its own water balance.
     slips_m2: Floats  # The variance that each balance gained since the last reading, as when a pump switched.
-    level_doubts_m: Floats
 
     @staticmethod
     def of(times_s: Indices, rows: list[Row]) -> "Track":
@@ -141,8 +140,8 @@ class _Follower:
         slips = slips + self._allow_for_switching(state, outputs, local, step)
         self.corrections = self.corrections + state.levels_m - levels
         config = np.concatenate([state.switches > 0, model.at_limit(state.levels_m)])
-        residual, doubts = values - outputs[: model.sensors], reading.level_doubts_m
-        row = residual, outputs, state.levels_m, state.switches, config, self.corrections, slips, doubts
+        residual = values - outputs[: model.sensors]
+        row = residual, outputs, state.levels_m, state.switches, config, self.corrections, slips
         corrected = self._corrected(state, residual, local, keep=True)
         for tank, level in choice.shown_levels_m:
             if local.hidden[tank]:  # Sensors are the better guide: the real controls may differ from the model's.

@@ -8,6 +8,7 @@ from forebay.adapters.water.diagnosis.model import Model, State
 from forebay.adapters.water.diagnosis.ranking import pipe_distances_m
 from forebay.adapters.water.engine import Engine
 from forebay.domain.errors import Failure
+from support.calculations import shared
 
 DAY = 86400
 PIPE = "P120"
@@ -183,3 +184,11 @@ def test_a_burst_beside_a_full_tank_is_dated_placed_and_sized(run, main, tmp_pat
 def test_a_search_for_leaks_warns_when_the_model_has_no_daily_pattern(run, main, main_readings):
     result = run("run_leakage_identification", network=main, pressures=main_readings([0] * 120, step_s=3600))
     assert "demand hardly varies" in " ".join(result["warnings"])
+
+
+def test_pressures_alone_show_a_burst_that_lowers_a_whole_tank_zone(run, tmp_path):
+    network = shared("water/networks/L-TOWN.inp")
+    gauges = pd.read_csv(shared("water/battledim/sensors.csv")).query("kind == 'pressure'").id.tolist()
+    made = write_burst_readings(network, tmp_path, "p278", 10, sensors=gauges, burst_s=2 * DAY, after_s=4 * 3600)
+    (event,) = run("run_burst_detection", network=network, pressures=made.pressures, ignore_columns=["T1"])["events"]
+    assert event["start"] == made.burst_start
