@@ -280,8 +280,9 @@ class _Follower:
         guide.engine.set_nodes(Node.TANK_LEVEL, model.network.tanks, state.levels_m)
         self.owed_lps = -guide.drains_lps
         overruled = np.flatnonzero(state.switches != expected.switches)
-        for at in overruled[~model.by_hand[overruled]].tolist():  # No control would put such a one back.
-            guide.switch(model.switched[at], state.switches[at], Link.STATUS, Link.SETTING)
+        for at in overruled:
+            if not model.by_hand[at]:  # No control would put such a one back.
+                guide.switch(model.switched[at], state.switches[at], Link.STATUS, Link.SETTING)
         if (
             len(overruled)
             or np.abs(state.levels_m - expected.levels_m).max(initial=0) > 0.05
