@@ -357,7 +357,8 @@ def test_an_idle_worker_that_claims_a_job_as_it_leaves_sees_it_through(site):
     site.set(worker_idle_seconds=3, drain_seconds=0, poll_seconds=0.05)
     client, marks, app = site.stdio(), site.marks(), site.app()
     idle_since = datetime.fromisoformat(client.job(client.run("echo"))["finished_at"])
-    job = a_job(caller=LOCAL, request=Request(tool="hold", arguments={"marks": str(marks.path)}))
+    request = Request(tool="hold", arguments={"marks": str(marks.path)})
+    job = a_job(caller=LOCAL, request=request, created_at=idle_since, updated_at=idle_since)
     with app.stores.main.transaction() as tx:  # The worker's claim waits behind this.
         tx.insert(job)
         until(lambda: tx.now() > idle_since + timedelta(seconds=4))

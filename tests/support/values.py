@@ -4,7 +4,7 @@ from itertools import count
 from forebay.domain.access import Caller, Role
 from forebay.domain.jobs.job import Job, Limits, Request
 
-T0 = datetime(2027, 1, 1, tzinfo=UTC)
+T0 = datetime(2001, 1, 1, tzinfo=UTC)  # Long past, so a test that mixes it with the real clock fails on any day.
 LIMITS = Limits(queue_s=3600, execution_s=600, retention_s=7200)
 ADA = Caller("ada", "north")
 _numbers = count()
