@@ -10,13 +10,11 @@ from .controls import Controls
 from .demands import Demands
 from .hydraulics import clock
 from .model import Tape
-from .project import LIBRARY, EngineError
+from .project import EngineError
 from .quality import Quality
 from .quantities import Alert, Demand, Link, Node, Option
 
 __all__ = ["Alert", "Demand", "Engine", "EngineError", "Link", "Node", "Option", "Tape", "clock"]
-
-_LIBRARY = LIBRARY  # The speed benchmark times it bare.
 
 
 class Engine(Demands, Controls, Quality):

@@ -11,7 +11,7 @@ import numpy as np
 import wntr
 from benchmarks.speed.rig import Row, fresh_site
 
-from forebay.adapters.water import engine
+from forebay.adapters.water.engine.project import LIBRARY
 from support.calculations import SHARED_DATA
 
 _NETWORKS = ("L-TOWN", "Net6", "BWSN_Network_2")
@@ -49,7 +49,7 @@ def _timed(run):
 
 def _bare(file):
     """Open, solve, and read all pressures and flows at every report time, through the C library alone."""
-    library, project, number = engine._LIBRARY, ctypes.c_void_p(), ctypes.c_long()
+    library, project, number = LIBRARY, ctypes.c_void_p(), ctypes.c_long()
 
     def ask(function, *arguments):
         number.value = 0
