@@ -38,8 +38,8 @@ def analyze_valve_closure(arguments: Closure, context: Context) -> Result:
     context.picture("time_series.png", compared.chart(title, [Panel("Flow (L/s)", delivered)], ("Closed", "Reopened")))
 
     assumptions = [
-        "The links stay closed whatever their controls say. Then they return to their earlier state, or to "
-        "that of the last timed control that fell due meanwhile, and their controls and rules act again.",
+        "The links stay closed whatever their controls and rules say. Then each takes the state that those last "
+        "asked for, or else its earlier one, and they act again.",
         f"A pipe reverses if it runs at over {_MOVING_MPS} m/s in a direction that it never does in the base run.",
     ]
     idle = [link for link in links if not base.flows_lps[rows, link].any()]

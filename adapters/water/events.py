@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 import attrs
 import numpy as np
 
-from .engine import Engine, Link, Node, Option
+from .engine import Engine, Node, Option
 from .network import Floats, LinkKind
 from .record import Run
 from .runs import Event
 from .supply import Supply
 
 _GRAVITY = 9.80665
-_SHUT, _REGULATING = 2, 4
 _FULL_FLOW_FROM_M = 0.1  # A constant outflow dwindles below this pressure.
 _TRICKLE = 1e-7  # An emitter that stands for none: EPANET goes on showing the flow of one that is set to 0.
 _ROUNDS_MAX = 100
@@ -38,44 +37,26 @@ class Window:
 
 
 class Shutdown(Event):
-    """Closes links for a time, whatever their controls say, and then puts them back on their schedule."""
+    """Closes links for a time, whatever their controls say, and then gives them the state that those last asked for."""
 
     def __init__(self, names: Sequence[str], window: Window) -> None:
         self._names, self._window = dict.fromkeys(names), window
-        self._reopen: Callable[[], None] | None = None
+        self._stand_ins: dict[int, int | None] = {}
+        self._releases: list[Callable[[], None]] = []
 
     def prepare(self, engine: Engine) -> None:
-        self._links = [engine.network.link(name) for name in self._names]
-        for at, link in enumerate(self._links):
+        controlled = engine.controlled_links()
+        for link in [engine.network.link(name) for name in self._names]:
             if engine.network.link_kinds[link] == LinkKind.CHECK_VALVE_PIPE:
-                _, self._links[at] = engine.split_pipe(link)  # EPANET can close only its plain half.
+                _, link = engine.split_pipe(link)  # EPANET can close only its plain half.
+            self._stand_ins[link] = engine.add_stand_in() if link in controlled else None
 
     def before(self, engine: Engine, time_s: int) -> None:
         if self._window.holds(time_s):
-            self._reopen = self._reopen or self._close(engine)
-        elif self._reopen:
-            self._reopen()
-            engine.catch_up(self._links, self._window.start_s, time_s)
-            self._reopen = None
-
-    def _close(self, engine: Engine) -> Callable[[], None]:
-        restore_controls = engine.disable_controls(self._links)
-        states: list[tuple[Link, int, float]] = []
-        for link in self._links:
-            kind, setting = engine.network.link_kinds[link], engine.link(Link.SETTING, link)
-            state = engine.link(Link.STATE, link)
-            if (setting or state == _REGULATING) and kind not in (LinkKind.PIPE, LinkKind.GPV):
-                states.append((Link.SETTING, link, setting))
-            else:
-                states.append((Link.STATUS, link, state != _SHUT))
-            engine.set_link(Link.STATUS, link, 0)
-
-        def reopen() -> None:
-            restore_controls()
-            for state in states:
-                engine.set_link(*state)
-
-        return reopen
+            self._releases = self._releases or [engine.hold(*pair) for pair in self._stand_ins.items()]
+        else:
+            while self._releases:
+                self._releases.pop()()
 
 
 def orifice(diameter_mm: float, coefficient: float) -> Callable[[float], float]:

@@ -222,6 +222,78 @@ def test_a_valve_returns_at_the_setting_that_fell_due_meanwhile(close, units, se
     assert series(result, "B", "pressure_m") == pytest.approx([50, 0, 30, 30, 30], abs=1e-3)
 
 
+def rule(condition, action, name=1):
+    return f"[RULES]\nRULE {name}\nIF {condition.replace(' AND ', chr(10) + 'AND ')}\nTHEN {action}\n"
+
+
+PUMPED = "[RESERVOIRS]\nS 90\n[CURVES]\nH 10 20\n[PUMPS]\nX S A HEAD H SPEED 0.9\n"
+BYPASSES = {
+    "pipe": "[PIPES]\nX A C 500 100 100\n",
+    "pump": PUMPED,
+    "idle pump": PUMPED + "[STATUS]\nX Closed\n",
+    "PRV": "[VALVES]\nX A C 100 PRV 78.9\n",
+    "FCV": "[VALVES]\nX A C 100 FCV 1\n",
+    "TCV": "[VALVES]\nX A C 50 TCV 100\n",
+    "GPV": "[CURVES]\nG 0 0\nG 10 2\n[VALVES]\nX A C 100 GPV G\n",
+}
+SURGE = "[PATTERNS]\n1 1 1 1 4 1 1 1 1 1\n[TIMES]\nPattern Timestep 0:30\n"  # From 1:30 to 2:00.
+ORDERS = [
+    "",
+    rule("SYSTEM TIME = 1:30", "LINK X STATUS IS CLOSED"),
+    rule("SYSTEM TIME = 1:30", "LINK X STATUS IS OPEN"),
+    rule("SYSTEM TIME = 2:30", "LINK X STATUS IS CLOSED"),
+    rule("SYSTEM CLOCKTIME = 0:30 AM", "LINK X STATUS IS CLOSED") + "[TIMES]\nStart Clocktime 11 PM",
+    rule("SYSTEM TIME > 1:10 AND SYSTEM TIME < 1:40", "LINK X STATUS IS CLOSED"),
+    rule("SYSTEM TIME <> 1:30", "LINK P1 STATUS IS OPEN\nELSE LINK X STATUS IS CLOSED"),
+    rule("SYSTEM TIME = 1:30 AND LINK X STATUS IS OPEN", "LINK X STATUS IS CLOSED"),
+    rule("SYSTEM TIME = 1:30", "LINK X STATUS IS CLOSED")
+    + rule("SYSTEM TIME = 1:30", "LINK X STATUS IS OPEN\nPRIORITY 2", 2),
+    rule("SYSTEM TIME = 1:30", "LINK X STATUS IS CLOSED") + "[CONTROLS]\nLINK X OPEN AT TIME 2",
+    rule("SYSTEM TIME = 2", "LINK X STATUS IS OPEN") + "[CONTROLS]\nLINK X CLOSED AT TIME 1:30",
+    rule("SYSTEM DEMAND > 40", "LINK X STATUS IS CLOSED") + SURGE,
+    "[CONTROLS]\nLINK X CLOSED IF NODE A BELOW 58\n" + SURGE,
+    "[CONTROLS]\nLINK X CLOSED AT TIME 1:30\nLINK X OPEN AT TIME 4",
+    "[CONTROLS]\nLINK X OPEN AT TIME 1:30\nLINK X CLOSED AT TIME 4",
+    rule("SYSTEM TIME = 1:30", "LINK X SETTING IS 0"),
+    rule("SYSTEM TIME = 1:30", "LINK X SETTING IS 0.8"),
+    rule("SYSTEM TIME = 1:30", "LINK X SETTING IS 0") + rule("SYSTEM TIME = 2", "LINK X STATUS IS OPEN", 2),
+]
+
+
+@pytest.mark.parametrize("kind", BYPASSES)
+def test_without_tanks_a_closure_leaves_no_trace_whatever_fell_due_meanwhile(close, tmp_path, kind):
+    for order in ORDERS:
+        if kind == "GPV" and ("SETTING" in order or "IF NODE" in order):
+            continue  # EPANET has neither for a GPV.
+        if kind == "PRV" and order == ORDERS[-1]:
+            continue  # Its rules take a PRV for closed that only the heads keep shut.
+        text = chain(extra=BYPASSES[kind] + order)
+        flows = series(close(text, links=["X"], start_s=3600, closure_s=5400), "X", "flow_lps")
+        usual = series(use("run_simulation", tmp_path, text, required_pressure_m=20), "X", "flow_lps")
+        assert flows[[1, 2, 4, 5]] == pytest.approx([0, 0, *usual[3:]], abs=0.005), order
+
+
+def test_a_level_that_was_passed_during_the_closure_still_starts_the_pump(close):
+    tank = "[TANKS]\nT 0 3 0 9 6 0\n[JUNCTIONS]\nD 0 10 out\n[PIPES]\nTD T D 9 300 100\n[PATTERNS]\nout 1 -1 0 0 0\n"
+    text = chain(extra=tank + BYPASSES["idle pump"] + "[CONTROLS]\nLINK X OPEN IF NODE T BELOW 2.7")
+    result = close(text, links=["X"], closure_s=10800, required_pressure_m=1)
+    assert series(result, "T", "pressure_m")[[1, 3]] == pytest.approx([1.73, 3], abs=0.01)
+    assert (series(result, "X", "flow_lps") > 0).tolist() == [False, False, False, True, True]
+
+
+def test_a_standby_link_sees_the_closure(close):
+    standby = rule("LINK P3 STATUS IS CLOSED", "LINK X STATUS IS OPEN\nELSE LINK X STATUS IS CLOSED")
+    text = chain(extra=BYPASSES["pipe"] + standby + "[CONTROLS]\nLINK P3 OPEN AT TIME 1:30")
+    result = close(text, links=["P3"], start_s=1800, closure_s=7200)
+    assert series(result, "X", "flow_lps")[[2, 3, 5]] == pytest.approx([2, 2, 0], abs=1e-3)
+
+
+def test_a_rule_that_falls_due_during_flushing_is_obeyed_afterwards(flush):
+    text = chain(extra=BYPASSES["pipe"] + rule("SYSTEM TIME = 0:18", "LINK X STATUS IS CLOSED"))
+    result = flush(text, node="C", flow_lps=12, closed_links=["X"], duration=3600)
+    assert series(result, "P3", "flow_lps") == pytest.approx([14, 2, 2], abs=0.005)
+
+
 @pytest.mark.parametrize(("start_h", "running"), [(0, range(2, 15)), (14, range(1, 14))])
 def test_a_pump_keeps_its_hours_after_a_short_stop(close, start_h, running):
     result = close(library("Net3"), links=["10"], start_s=3600 * start_h, closure_s=7200, duration=86400)

@@ -6,8 +6,8 @@ with Engine(path) as engine:
         pressures = engine.nodes(Node.PRESSURE)
 """
 
-from .controls import Controls
 from .demands import Demands
+from .holds import Holds
 from .hydraulics import clock
 from .model import Tape
 from .project import EngineError
@@ -17,5 +17,5 @@ from .quantities import Alert, Demand, Link, Node, Option
 __all__ = ["Alert", "Demand", "Engine", "EngineError", "Link", "Node", "Option", "Tape", "clock"]
 
 
-class Engine(Demands, Controls, Quality):
+class Engine(Demands, Holds, Quality):
     """One open model, good for any number of runs. Changes last until it is closed."""

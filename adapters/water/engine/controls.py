@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from ctypes import byref, c_double, c_int
+from functools import cached_property
 from typing import Any
 
+from .. import inp
 from ..network import LinkKind
 from .model import Model
-from .quantities import Link
 
-_MISSING = -1e10  # As a control's setting it means "closed", and its opposite "open".
-_TIMER, _TIME_OF_DAY = 2, 3
-_DAY_S = 86400
+OPEN, CLOSED = 1e10, -1e10  # As a control's setting.
+_MISSING = CLOSED
+_TIMER = 2
 
 
 class Controls(Model):
@@ -57,22 +58,6 @@ class Controls(Model):
 
         return restore
 
-    def catch_up(self, links: Iterable[int], from_s: int, until_s: int) -> None:
-        """Obey, in their order, the timed controls on these links from one time until just before another."""
-        chosen, clock_s = set(links), self._time("start_clock_s")
-        due: list[tuple[int, int, float]] = []
-        for index in range(1, self.count("controls") + 1):
-            kind, link, setting, _, time = (part.value for part in self._control(index))
-            if kind == _TIME_OF_DAY:
-                time = until_s - 1 - (until_s - 1 + clock_s - time) % _DAY_S
-            if kind in (_TIMER, _TIME_OF_DAY) and link - 1 in chosen and from_s <= time < until_s:
-                due.append((time, link, setting))
-        for _, link, setting in sorted(due, key=lambda control: control[0]):
-            if abs(setting) == -_MISSING or self.network.link_kinds[link - 1] in (LinkKind.PIPE, LinkKind.GPV):
-                self.set_link(Link.STATUS, link - 1, setting > 0)
-            else:
-                self._call("setlinkvalue", link, Link.SETTING, c_double(setting))
-
     def _speed_pattern(self, pump: int) -> float:
         return self._get(c_double, "getlinkvalue", pump + 1, 15)
 
@@ -80,7 +65,13 @@ class Controls(Model):
         """(kind, link, setting, node, level), as C values."""
         parts = c_int(), c_int(), c_double(), c_int(), c_double()
         self._call("getcontrol", index, *map(byref, parts))
+        if self.network.link_kinds[parts[1].value - 1] == LinkKind.GPV:  # EPANET gives its curve, open or closed.
+            parts[2].value = OPEN if self._control_lines[index - 1][2].upper().startswith("OPEN") else CLOSED
         return parts
+
+    @cached_property
+    def _control_lines(self) -> list[list[str]]:
+        return inp.rows(inp.for_engine(self._text).decode(), "[CONTROLS]")
 
     def _rule_actions(self) -> list[tuple[str, int, int, int, int, float]]:
         """(then or else, rule, action, link, status, setting), numbered as EPANET does."""

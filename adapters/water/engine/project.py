@@ -32,7 +32,7 @@ class EngineError(Failure):
 class Project:
     def __init__(self, text: str, folder: Path) -> None:
         self._project = ctypes.c_void_p()
-        self._solving = False
+        self._solving, self._text = False, text
         self._open(text, folder)
 
     def __enter__(self) -> Self:
