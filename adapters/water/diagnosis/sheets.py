@@ -1,8 +1,7 @@
 """One measurement table: its timestamps, which column is which sensor, and their units."""
 
-import difflib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ....domain.errors import Code, Failure
+from ..ids import near_matches
 from ..network import Floats
 from ..tables import Table, read_cells
 from . import timestamps
@@ -78,15 +78,15 @@ def read_sheets(files: list[tuple[Path, Kind]], arguments: Measured, notes: list
         elif not sheets:
             raise Failure(Code.INVALID_ARGUMENT, f"ignore_columns leaves no sensor in {table.name}. Keep at least one.")
     if unmatched:
-        names = {_WITH_UNIT.sub(r"\1", header).casefold(): header for header in headers}
-        misses = [f"{given!r} (near matches: {_near(given, names)})" for given in unmatched]
+        misses = [f"{given!r} (near matches: {_suggestions(given, headers)})" for given in unmatched]
         notes.append(f"In ignore_columns, these match no column and leave nothing out: {some(misses, 10)}.")
     return sheets
 
 
-def _near(name: str, by_folded: Mapping[str, str]) -> str:
-    keys = difflib.get_close_matches(_WITH_UNIT.sub(r"\1", name).casefold(), by_folded, 4)
-    return ", ".join(by_folded[key] for key in keys) or "none"
+def _suggestions(name: str, headers: Iterable[str]) -> str:
+    by_id = {_WITH_UNIT.sub(r"\1", header): header for header in headers}
+    near = near_matches(_WITH_UNIT.sub(r"\1", name), by_id)
+    return ", ".join(by_id[each] for each in near) or "none"
 
 
 def some(names: Sequence[str], most: int = 5) -> str:
@@ -116,7 +116,7 @@ def _read_sheet(table: Table, places: list[int], kind: Kind, arguments: Measured
         )
     unused = [(table.header[place], table.cells[place]) for place in others if place not in used]
     if strange := [name for name, cells in unused if name or cells[dated].str.strip().any()]:
-        near = _near(strange[0], {name.casefold(): name for name in kind.ids})
+        near = _suggestions(strange[0], kind.ids)
         raise Failure(
             Code.INVALID_INPUT,
             f"{table.name} has columns that match no {kind.noun} that it may hold: {strange[:20]} (near matches for "
