@@ -34,6 +34,7 @@ class Table:
     separator: str
     header: list[str]
     cells: Any  # A frame of the text under the header, without empty rows, indexed by line number.
+    titles: list[list[str]]  # The rows above the header.
     decimal_mark: str | None = None
 
     def fault(self, line: int, message: str) -> Failure:
@@ -42,6 +43,8 @@ class Table:
     def number(self, text: str) -> float | None:
         """A cell's finite value, or None if it holds none. Raises `ValueError` if it could be two."""
         text = unicodedata.normalize("NFKC", text).translate(_GROUPING)
+        if text.endswith("-"):  # As billing systems write a negative number.
+            text = "-" + text[:-1]
         marks = ".,"
         if doubt := _TWO_WAYS.fullmatch(text):
             marks = self.decimal_mark or self._marks_in_use
@@ -147,8 +150,9 @@ def read_cells(path: Path, recognised: Callable[[list[str]], int], expected: str
     cells.index += at + 1
     cells = cells.iloc[1:]
     cells = cells[(cells != "").any(axis=1)]
-    table = Table(path.name, separator, header, cells.iloc[:, : len(header)])
-    beyond = (cells.iloc[:, len(header) :] != "").any(axis=1)
+    titles = [names for by, line, names in splits if by == separator and line < at]
+    table = Table(path.name, separator, header, cells.iloc[:, : len(header)], titles)
+    beyond = cells.iloc[:, len(header) :].map(str.strip).astype(bool).any(axis=1)
     if beyond.any():
         raise table.fault(
             beyond.idxmax(),

@@ -77,3 +77,7 @@ def test_a_table_over_the_limit_is_refused_unread(tmp_path):
     with pytest.raises(Failure, match="over 100 MB") as refusal:
         read_table(path, ["node"])
     assert refusal.value.code is Code.TOO_LARGE
+
+
+def test_a_minus_sign_may_follow_its_number(tmp_path):
+    assert read(tmp_path, "node;demand_lps\na;1,5-\n")[0].number("demand_lps") == -1.5

@@ -50,9 +50,9 @@ class Readings:
 def read_measurements(arguments: Measured, network: Network) -> Readings:
     tanks = {network.node_ids[tank]: int(tank) for tank in network.tanks}
     files = [
-        (arguments.pressures, Kind("node", network.node_index, METRES, arguments.pressure_unit or "m")),
+        (arguments.pressures, Kind("node", network.node_index, METRES, "m", arguments.pressure_unit)),
         (arguments.levels, Kind("node", tanks, METRES, "m")),
-        (arguments.flows, Kind("link", network.link_index, LPS, arguments.flow_unit or "L/s")),
+        (arguments.flows, Kind("link", network.link_index, LPS, "L/s", arguments.flow_unit)),
     ]
     notes: list[str] = []
     sheets = read_sheets([(path, kind) for path, kind in files if path], arguments, notes)

@@ -1,8 +1,10 @@
 """One measurement table: its timestamps, which column is which sensor, and their units."""
 
+import operator
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
 
@@ -22,6 +24,8 @@ from .timestamps import Stamps
 _ROW_NUMBERS = re.compile(r"(?i)|unnamed: \d+|index|level_0|row|no\.?|#")
 _TIME_OF_DAY = re.compile(r"(?i)time|zeit|tijd|\b(tid|aika|klo|h?ora|heure)\b")
 _WITH_UNIT = re.compile(r"(.+?)\s*[(\[]\s*(.+?)\s*[)\]]")
+_UNIT_IN_TITLE = re.compile(r"(?i)[(\[](.+?)[)\]]|(?:\bin|[:=]) +([^\s,;]+)")
+_LAYOUT = "with a column for each sensor and a row for each time"
 _NO_READING = (-999, -999.9, -999.99, -9999, -99999, 9999, 99999, -32768, 32767, 65535)  # Loggers' codes.
 _READING_MAX = 2e9  # Others write the largest number that they can hold.
 
@@ -31,7 +35,8 @@ class Kind:
     noun: str
     ids: Mapping[str, int]
     units: Mapping[str, float]
-    unit: str  # Of a column that states none.
+    usual: str  # The unit of a column that states none,
+    given: str | None = None  # unless an argument does.
 
     @cached_property
     def _folded(self) -> dict[str, int]:
@@ -95,10 +100,11 @@ def some(names: Sequence[str], most: int = 5) -> str:
 
 def _read_table(path: Path, kind: Kind) -> Table:
     def recognised(names: list[str]) -> int:
-        timed = any(re.search(r"\d:\d\d", name) and kind.find(name) is None for name in names[:2])
+        timed = any(re.search(r"\d:\d\d|^1\d{9}(\d{3})?$", name) and kind.find(name) is None for name in names[:4])
         return 0 if timed else sum(kind.find(name) is not None for name in names)
 
-    return read_cells(path, recognised, f"{kind.noun}s of the network (such as {', '.join([*kind.ids][:3])})")
+    examples = ", ".join([*kind.ids][:3])
+    return read_cells(path, recognised, f"{kind.noun}s of the network ({examples}, ...), {_LAYOUT},")
 
 
 def _read_sheet(table: Table, places: list[int], kind: Kind, arguments: Measured, notes: list[str]) -> Sheet:
@@ -112,10 +118,12 @@ def _read_sheet(table: Table, places: list[int], kind: Kind, arguments: Measured
     dated = np.isfinite(stamps.wall_s)
     if 2 * dated.sum() <= len(dated):
         raise table.fault(
-            texts.index[~dated][0], f"{texts[~dated].iloc[0]!r} is no date and time. Write 2024-03-11 02:15."
+            texts.index[~dated][0],
+            f"{texts[~dated].iloc[0]!r} is no date and time. Write 2024-03-11 02:15, in a table {_LAYOUT}. "
+            "List any other column that comes before the time in ignore_columns.",
         )
     unused = [(table.header[place], table.cells[place]) for place in others if place not in used]
-    if strange := [name for name, cells in unused if name or cells[dated].str.strip().any()]:
+    if strange := list({name: 0 for name, cells in unused if name or cells[dated].str.strip().any()}):
         near = _suggestions(strange[0], kind.ids)
         raise Failure(
             Code.INVALID_INPUT,
@@ -123,13 +131,17 @@ def _read_sheet(table: Table, places: list[int], kind: Kind, arguments: Measured
             f"{strange[0]!r}: {near}). Head them by their ids, or list them in ignore_columns.",
         )
     units = _unit_rows(table, dated, texts)
+    _refuse_other_headers(table, list(sensors), used[-1], kind, dated, units)
     if len(lines := texts.index[~dated].difference(units.index)):
         notes.append(
             f"{table.name}: {len(lines)} rows have no timestamp and are left out, the first at line {lines[0]}."
         )
     columns = _columns(table, sensors, kind, dated, units, notes)
     if not columns:
-        raise Failure(Code.INVALID_INPUT, f"{table.name} holds no readings. Export it again.")
+        cell = table.cells[min(sensors)][dated].iloc[0]
+        raise Failure(
+            Code.INVALID_INPUT, f"{table.name} holds no readings; the first is {cell[:40]!r}. Export plain numbers."
+        )
     stamps = Stamps(stamps.wall_s[dated], stamps.offsets_s[dated])
     if arguments.timezone:
         stamps = timestamps.localised(stamps, timestamps.zone(arguments.timezone))
@@ -139,6 +151,16 @@ def _read_sheet(table: Table, places: list[int], kind: Kind, arguments: Measured
                 f"clocks in {arguments.timezone} skipped this time. Check timezone.",
             )
     return Sheet(table.name, stamps, pd.DataFrame(columns))
+
+
+def _refuse_other_headers(table: Table, sensors: list[int], time: int, kind: Kind, dated: Any, units: Any) -> None:
+    """Where exports are joined, the readings under a different header would go to the wrong sensor or unit."""
+    between = ~dated & np.maximum.accumulate(dated) & np.maximum.accumulate(dated[::-1])[::-1]
+    for line, *cells in table.cells[between].drop(units.index, errors="ignore").itertuples():
+        names = {place: name for place in sensors if (name := cells[place].strip())}
+        is_header = cells[time].strip() == table.header[time] != "" or None not in map(kind.find, names.values())
+        if is_header and any(name.casefold() != table.header[place].casefold() for place, name in names.items()):
+            raise table.fault(line, "a second header differs from the first. Give all the rows the same columns.")
 
 
 def _time_column(table: Table, others: list[int]) -> tuple[Any, list[int]]:
@@ -165,6 +187,10 @@ def _time_column(table: Table, others: list[int]) -> tuple[Any, list[int]]:
         else:
             break
         days = table.cells[date].str.replace(r"[ T]00:00(:00)?\s*$", "", regex=True)  # As spreadsheets save a date.
+        if days.str.contains(r"\d:\d\d").mean() > 0.5:  # The other repeats its time, or is another sensor's.
+            if all(map(operator.contains, table.cells[date], table.cells[time].str.strip())):
+                return table.cells[date], others[: at + 2]
+            break
         return days + " " + table.cells[time], others[: at + 2]
     return table.cells[first], others[: at + 1]
 
@@ -176,6 +202,7 @@ def _columns(
     columns: dict[tuple[str, int], Floats] = {}
     empty: list[str] = []
     unread: list[str] = []
+    above = [row for row in table.titles if all(map(_is_unit, (row[p] if p < len(row) else "" for p in sensors)))]
     for place, at in sensors.items():
         name = table.header[place]
         if (kind.noun, at) in columns:
@@ -184,7 +211,8 @@ def _columns(
         if np.isnan(numbers).all():
             empty.append(name)
         else:
-            numbers = numbers * _factor(table, name, _stated(table, place, kind, dated, units), kind)
+            stated = _stated(table, place, kind, dated, units) or [row[place] for row in above]
+            numbers = numbers * _factor(table, name, stated or [_unstated(table, name, kind)], kind)
             if len(words):
                 unread.append(f"{len(words)} cells of {name} (such as {words[0][:20]!r})")
         columns[kind.noun, at] = numbers
@@ -207,12 +235,15 @@ def _numbers(table: Table, cells: Any) -> tuple[Floats, Any]:
     return numbers[codes], cells.to_numpy()[unread[codes]]
 
 
+def _is_unit(text: str) -> bool:
+    return (unit := spelling(text)) in METRES or unit in LPS
+
+
 def _unit_rows(table: Table, dated: Any, stamps: Any) -> Any:
     """The rows without a timestamp that hold a known unit or are labelled as units. Joined exports have several."""
     loose = table.cells[~dated]
     words = [text for text in set(loose.to_numpy().ravel()) if re.search(r"[^\W\d]", text) and text not in table.header]
-    known = [word for word in words if (unit := spelling(word)) in METRES or unit in LPS]
-    return loose[loose.isin(known).any(axis=1) | stamps[~dated].str.contains(r"(?i)\bunits?\b")]
+    return loose[loose.isin(list(filter(_is_unit, words))).any(axis=1) | stamps[~dated].str.contains(r"(?i)\bunits?\b")]
 
 
 def _stated(table: Table, place: int, kind: Kind, dated: Any, units: Any) -> list[str]:
@@ -224,8 +255,22 @@ def _stated(table: Table, place: int, kind: Kind, dated: Any, units: Any) -> lis
     return [unit for unit in (own, *words) if unit not in ("", name)]
 
 
+def _unstated(table: Table, name: str, kind: Kind) -> str:
+    """The unit of a column that states none. One in a title may or may not be meant for it."""
+    if kind.given:
+        return kind.given
+    for cell in chain.from_iterable(table.titles):
+        for unit in (cell, *map("".join, _UNIT_IN_TITLE.findall(cell))):
+            if kind.units.get(spelling(unit), 1) != 1:
+                raise Failure(
+                    Code.INVALID_INPUT,
+                    f"{table.name} mentions {unit!r} above its header, but states no unit for {name!r}. Head it "
+                    f"like '{name} ({unit})' or, for pressures and flows, set pressure_unit or flow_unit.",
+                )
+    return kind.usual
+
+
 def _factor(table: Table, name: str, units: list[str], kind: Kind) -> float:
-    """From the units that the table states. Only if there are none, from the argument."""
     for unit in units:
         if spelling(unit) not in kind.units:
             usual = get_args(FlowUnit) if kind.noun == "link" else list(PRESSURE_M)
@@ -234,7 +279,7 @@ def _factor(table: Table, name: str, units: list[str], kind: Kind) -> float:
                 f"{table.name}: the unit of {name!r} is unknown: {unit[:40]!r}. Convert the column to one of "
                 f"{', '.join(usual)} and state that, or list it in ignore_columns. If this is no unit, remove it.",
             )
-    factors = [kind.units[spelling(unit)] for unit in units or [kind.unit]]
+    factors = [kind.units[spelling(unit)] for unit in units]
     if not np.allclose(factors, factors[0], atol=0):
         raise Failure(
             Code.INVALID_INPUT,

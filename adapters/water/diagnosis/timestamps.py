@@ -15,13 +15,19 @@ from ..network import Floats
 
 DAY_S = 86400
 
-_OFFSET = r"(?i)^(.*\d:\d\d(?:[:.,\d]*)(?: ?[AP]M)?) ?(?:(Z|UTC|GMT)|(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?)$"
+_OFFSET = (
+    r"(?i)^(.*(?:\d:\d\d[:.,\d]*|\dT\d{4,6})(?: ?[AP]M)?) ?"
+    r"(?:(Z|UTC|GMT)|(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?)(?: \(\D*\))?$"
+)
 _PLAIN = r"\d{4}-\d\d-\d\d[ T]\d\d:"
 _YEAR_LAST = r"^(?:[A-Za-z]+,? )?(\d\d?)([-/. ]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b,?(.*)$"
 _SHORT_YEAR = r"^(?:[A-Za-z]+,? )?(\d\d)([-/. ]) ?(\d\d?|[A-Za-z]{3})\2 ?(\d\d?)(?![\d:]),?(.*)$"
 _TIME_FIRST = r"(?i)^(\d\d?:\d\d[:.\d]*(?: ?[AP]M)?),? +(\d+[-/.]\d+[-/.]\d+)"
 _DOTTED_TIME = r"(\d,?[ T]+\d\d?)\.(\d\d)(?:\.(\d\d))?(?![\d.:])"
-_HAS_DATE = r"\d{4}|\d[- ][A-Za-z]{3,}[- ]\d"
+_HAS_DATE = r"\d{4}|\d[- ][A-Za-z]{3,}[- ]\d"  # A time alone would be taken as today's.
+# pandas would fill in the missing day, or apply an offset that we have not seen.
+_MISREAD = r"^(?:\D*\d{4}\D*|\d{4}\D\d\d?|\d\d?\D\d{4})$|\+\d| -\d|UTC|GMT"
+_RUN_TOGETHER = r"20\d\d[01]\d[0-3]\d[0-2]\d|[23]\d[01]\d[0-3]\d[0-2]\d[0-5]\d"  # Ten digits, like Unix time.
 _EXCEL_1970 = 25569
 
 
@@ -42,6 +48,8 @@ def parse(texts: Any, date_order: str | None) -> Stamps:
     zoned = texts.str.extract(_OFFSET)
     size = zoned[3].astype(float) * 3600 + zoned[4].astype(float).fillna(0) * 60
     offsets = size.where(zoned[2] != "-", -size).mask(zoned[1].notna(), 0.0).to_numpy(float)
+    if size.nunique() > 3 or size.max() > 14 * 3600:
+        raise ValueError(f"{texts[size.idxmax()]!r} looks like a span of time. Give each reading one time")
     texts = zoned[0].fillna(texts)
     if plain:
         return Stamps(_seconds(texts), offsets)
@@ -125,6 +133,8 @@ def _numeric(texts: Any) -> Stamps | None:
     none = np.full(len(texts), np.nan)
     if known.min() > 30000 and known.max() < 70000 and np.diff(np.sort(known)).min(initial=1) < 1:
         return Stamps(np.round((numbers - _EXCEL_1970) * DAY_S), none)
+    if texts[np.isfinite(numbers)].str.fullmatch(_RUN_TOGETHER).all():
+        return Stamps(none, none)
     for unit in (1, 1000):
         if known.min() > 6e8 * unit and known.max() < 4e9 * unit and not re.match(r"20\d{10}$", texts.iloc[0]):
             return Stamps(np.round(numbers / unit), np.zeros(len(texts)))
@@ -132,9 +142,9 @@ def _numeric(texts: Any) -> Stamps | None:
 
 
 def _seconds(texts: Any) -> Floats:
-    midnight = texts.str.contains(r"[ T]24:00(?::00)?$")
+    midnight = texts.str.contains(r"[ T]24:00(?::00(?:[.,]0+)?)?$")
     texts = texts.mask(midnight, texts[midnight].str.replace("24:00", "00:00", n=1))
-    texts = texts.where(texts.str.contains(_HAS_DATE))  # A time alone would be taken as today's.
+    texts = texts.where(texts.str.contains(_HAS_DATE) & ~texts.str.contains(_MISREAD))
     texts = texts.str.replace(r"[年月]", "-", regex=True).str.replace("日", " ")
     seconds = np.full(len(texts), np.nan)
     for spelling in ("ISO8601", "mixed"):
@@ -157,7 +167,13 @@ def zone(name: str) -> ZoneInfo:
 def localised(stamps: Stamps, place: ZoneInfo) -> Stamps:
     """On the clock of a place. In the hour that comes twice, the file's order decides. NaN if it never came."""
     wall: Any = pd.to_datetime(stamps.wall_s, unit="s")
-    summer = ~wall.duplicated(keep="first" if stamps.wall_s[0] <= stamps.wall_s[-1] else "last")
+    twice = wall.tz_localize(place, ambiguous="NaT", nonexistent="shift_forward").isna()
+    rows = np.flatnonzero(twice)[:: 1 if stamps.wall_s[0] <= stamps.wall_s[-1] else -1]
+    summer = np.ones(len(wall), dtype=bool)
+    for year in set(wall.year[rows]):
+        hour = rows[wall.year[rows] == year]
+        back = np.diff(stamps.wall_s[hour], prepend=-np.inf) < 0
+        summer[hour] = ~(np.cumsum(back) > 0 if back.sum() == 1 else wall[hour].duplicated())
     epoch = pd.Timestamp(0, tz=UTC)
     assumed = (wall.tz_localize(place, ambiguous=summer, nonexistent="NaT") - epoch).total_seconds()
     utc_s = np.where(np.isnan(stamps.offsets_s), assumed, stamps.wall_s - stamps.offsets_s)

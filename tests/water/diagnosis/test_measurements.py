@@ -334,3 +334,83 @@ def test_a_clean_table_is_read_exactly_and_without_warnings(read, tank):
 
 def test_tank_levels_alone_may_hold_zeros(read, tank):
     assert read(table("HILL", 3, 2, 0.2, 0)).values.ravel().tolist() == [3, 2, 0.2, 0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Unit,bar,kPa\ntime,A,B\n{T0},1,100\n",
+        f"Pressures (psi)\ntime,A (bar),B (kPa)\n{T0},1,100\n",
+        f"Pressures in m\ntime,A,B\n{T0},10.1972,10.1972, \t\n",
+    ],
+)
+def test_a_row_of_units_may_stand_above_the_header(read, text):
+    assert read(text).values[0] == pytest.approx([10.1972, 10.1972])
+
+
+@pytest.mark.parametrize("title", ["Pressures (bar)", "Pressure in bar", "Unit: bar", "Unit,bar"])
+def test_a_unit_in_a_title_is_not_passed_over(read, title):
+    text = f"{title}\ntime,A,B\n{T0},1,1\n"
+    with pytest.raises(Failure, match="mentions 'bar' above its header"):
+        read(text)
+    assert read(text, pressure_unit="bar").values.tolist() == [[10.1972, 10.1972]]
+
+
+@pytest.mark.parametrize("header", ["t,B,A", "time,C,D", "t,A (bar),B (bar)", "t,X,Y"])
+def test_joined_exports_must_have_the_same_header(read, header):
+    with pytest.raises(Failure, match="line 3: a second header differs"):
+        read(f"t,A,B\n{T0},1,2\n{header}\n{T1},1,2\n2024-03-04 00:30,1,2\n")
+    assert read(f"t,A,B\n{T0},1,2\nt,a,b\n{T1},1,2\n").values.tolist() == [[1, 2], [1, 2]]
+
+
+@pytest.mark.parametrize("label", ["Total", "", "2024", "March 2024", "2024-03", "03/2024"])
+def test_a_row_of_totals_is_no_reading(read, label):
+    readings = read(rows(T0, T1, label))
+    assert readings.values.ravel().tolist() == [50, 51]
+    assert "no timestamp" in readings.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "stamp", ["Mon Mar 04 2024 00:00:00 GMT+0100 (CET)", "20240304T000000+0100", "2024-03-03 24:00:00.000+01:00"]
+)
+def test_an_offset_is_kept_however_it_is_written(read, stamp):
+    readings = read(rows(stamp))
+    assert readings.clock.text(readings.times_s[0]) == "2024-03-04T00:00:00+01:00"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (f"tag,time,value\nA,{T0},5\nB,{T0},6\n", "a column for each sensor"),
+        ("tag,time,value\nA,1710370800,5\nA,1710374400,6\n", "a column for each sensor"),
+        (f"t,A,Quality\n{T0},5,192\n", r"\['Quality'\].*ignore_columns"),
+        (f"t,A,t,B\n{T1},5,00:20,6\n", r"match no node that it may hold: \['t'\]"),
+        (rows("2024-03-04 22:00-22:30"), "span of time"),
+        (rows(*(f"2024-03-04 0{hour}:00-0{hour + 1}:00" for hour in range(4))), "span of time"),
+        (rows("2403122200", "2403122230"), "no date and time"),
+        (rows("Tue Mar 12 22:00:00 +0100 2024"), "no date and time"),
+        (f"t,A\n{T0},5 m\n", "the first is '5 m'"),
+    ],
+)
+def test_a_layout_or_time_that_would_be_misread_is_refused(read, text, words):
+    with pytest.raises(Failure, match=words):
+        read(text)
+
+
+def test_a_column_that_repeats_the_time_of_day_does_no_harm(read):
+    assert read(f"stamp,time,A\n{T1},00:15,5\n").times_s.tolist() == [900]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("times", "hours"),
+    [
+        ("02:00:01 02:30:02 02:00:03 02:30:04", [2, 2.5, 3, 3.5]),
+        ("02:00 02:00 02:30 02:30 02:00 02:00", [2, 2.5, 3]),
+        ("02:45 02:00 02:30", [2.75, 3, 3.5]),
+    ],
+)
+def test_the_hour_that_comes_twice_is_split_where_the_clock_steps_back(read, times, hours, order):
+    lines = [f"2024-10-27 {time},50\n" for time in ["01:00", *times.split(), "04:00"]]
+    readings = read("t,A\n" + "".join(lines[::order]), timezone="Europe/Berlin")
+    assert (readings.times_s / 3600).tolist() == [1, *hours, 5]
