@@ -82,6 +82,9 @@ def run_contaminant_simulation(arguments: Contaminant, context: Context) -> Resu
     ids = run.network.node_ids
     reached = ranked(spread.arrivals_s, np.flatnonzero(np.isfinite(spread.arrivals_s)), None)
     consumers = [node for node in reached if spread.consumed_l[node] > 0]
+    # A plug keeps its strength downstream, so of the nodes that share the peak, name the first to have it.
+    tied = np.flatnonzero(spread.peaks >= spread.peaks.max() * (1 - 1e-5))
+    worst = min(tied.tolist(), key=lambda node: (spread.peaks_at_s[node], node != spread.source))
     warnings = run_warnings(run)
     if spread.stagnant_s:
         warnings.append(
@@ -99,7 +102,7 @@ def run_contaminant_simulation(arguments: Contaminant, context: Context) -> Resu
             "first_consumer_node": ids[consumers[0]] if consumers else None,
             "first_consumer_arrival_s": int(spread.arrivals_s[consumers[0]]) if consumers else None,
             "peak_concentration_mg_per_l": _significant(spread.peaks.max()),
-            "peak_concentration_node": ids[int(spread.peaks.argmax())] if spread.peaks.any() else None,
+            "peak_concentration_node": ids[worst] if spread.peaks.any() else None,
             "contaminated_volume_consumed_m3": number(spread.consumed_l.sum() / 1000),
             "injected_mass_g": _significant(spread.injected_mg / 1000),
             "consumed_mass_g": _significant(spread.consumed_mg.sum() / 1000),

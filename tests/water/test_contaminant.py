@@ -95,3 +95,8 @@ def test_wntr_agrees(inject, tmp_path, name, node):
     found = result["nodes"].columns["concentration_mg_per_l"]
     assert found.max() > 1
     assert np.abs(1000 * expected - found).sum() < 0.02 * found.sum()
+
+
+def test_the_peak_is_placed_where_it_first_occurs(inject):
+    result = inject(library("Net3"), "123", 1e5, start_s=3600, injection_s=7200, duration=86400)
+    assert result["summary"]["peak_concentration_node"] == "123"
