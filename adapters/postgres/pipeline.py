@@ -1,8 +1,8 @@
 """Statements that travel together. A round trip costs more than the statement in it, and a cursor more than both."""
 
 import select
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 
 import psycopg
 from psycopg.adapt import PyFormat, Transformer
@@ -36,14 +36,8 @@ class Pipeline(Connection):
     def run(self, statements: Sequence[Statement]) -> Rows:
         """Run them in one round trip, and return the rows of the last. Raises the first error."""
         names = [self._name_of(text) for text, _ in statements]
-        self.pgconn.enter_pipeline_mode()
-        syncs = 1
-        for name, (text, values) in zip(names, statements, strict=True):
-            # The server's limit on an idle transaction runs only after a sync, and must cover a long upload.
-            if self._send(name, text, values) > _PACKET_BYTES:
-                self.pgconn.pipeline_sync()
-                syncs += 1
-        last = self._results(syncs)[-1]
+        sends = (partial(self._send, name, *statement) for name, statement in zip(names, statements, strict=True))
+        last = self._round_trip(sends)[-1]
         if not last.ntuples:
             return []
         self._values.set_pgresult(last)
@@ -52,9 +46,7 @@ class Pipeline(Connection):
     def _name_of(self, text: str) -> bytes | None:
         if self._names is not None and text not in self._names:
             name = b"forebay_%d" % len(self._names)
-            self.pgconn.enter_pipeline_mode()
-            self.pgconn.send_prepare(name, _numbered(text))
-            self._results(1)
+            self._round_trip([partial(self.pgconn.send_prepare, name, _numbered(text))])
             self._names[text] = name
         return self._names[text] if self._names else None
 
@@ -68,19 +60,18 @@ class Pipeline(Connection):
             self.pgconn.send_query_params(_numbered(text), dumped, None, self._values.formats, Format.BINARY)
         return sum(map(len, filter(None, dumped)))
 
-    def _results(self, syncs: int) -> list[PGresult]:
-        """Send a last sync, and wait for the answers to all."""
-        pgconn, results = self.pgconn, list[PGresult]()
+    def _round_trip(self, sends: Iterable[Callable[[], int | None]]) -> list[PGresult]:
+        """Each of `sends` queues a message, and may return its size. Then wait for the answers to all."""
+        pgconn, syncs = self.pgconn, 1
         try:
+            pgconn.enter_pipeline_mode()
+            for send in sends:
+                # The server's limit on an idle transaction runs only after a sync, and must cover a long upload.
+                if (send() or 0) > _PACKET_BYTES:
+                    pgconn.pipeline_sync()
+                    syncs += 1
             pgconn.pipeline_sync()
-            while syncs:
-                while pgconn.is_busy():
-                    self._exchange()
-                if result := pgconn.get_result():
-                    if result.status == ExecStatus.PIPELINE_SYNC:
-                        syncs -= 1
-                    else:
-                        results.append(result)
+            results = self._answers(syncs)
             pgconn.exit_pipeline_mode()
         except BaseException:
             pgconn.finish()  # Its answers are out of step with its questions.
@@ -90,6 +81,18 @@ class Pipeline(Connection):
         for result in results:
             if result.status == ExecStatus.FATAL_ERROR:
                 raise psycopg.errors.error_from_result(result)
+        return results
+
+    def _answers(self, syncs: int) -> list[PGresult]:
+        results: list[PGresult] = []
+        while syncs:
+            while self.pgconn.is_busy():
+                self._exchange()
+            if result := self.pgconn.get_result():
+                if result.status == ExecStatus.PIPELINE_SYNC:
+                    syncs -= 1
+                else:
+                    results.append(result)
         return results
 
     def _exchange(self) -> None:

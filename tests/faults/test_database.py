@@ -192,6 +192,15 @@ def test_a_write_that_is_refused_with_its_commit_undoes_the_rest_and_spoils_no_c
         assert (tx.job(job.id), tx.read("owner", "blob", 0, 1)) == (None, b"")
 
 
+@pytest.mark.parametrize("text", ["a\0b", "\ud800"], ids=["null", "surrogate"])
+def test_text_that_cannot_be_sent_spoils_no_connection(site, text):
+    store = site.app().stores.main
+    for _ in range(CONNECTIONS_MAX + 1):
+        with pytest.raises((psycopg.DataError, UnicodeError)), store.transaction() as tx:
+            tx.job(text)
+        assert store.supervised() is False
+
+
 def test_a_claim_does_not_walk_the_history_after_statistics_were_taken_during_a_backlog(site):
     store = site.app().stores.main
     with store.transaction() as tx:
