@@ -25,6 +25,7 @@ from typing import NoReturn
 
 import psutil
 
+from ...domain.arguments import prepare
 from ...domain.errors import Code
 from ...domain.jobs.attempt import End, Outcome
 from ...domain.jobs.job import Problem
@@ -36,6 +37,7 @@ from .program import describe_exit
 
 _TICK_S = 0.2
 _IDLE_S = 0.01
+_IMPORT_PATIENCE_S = 20  # Until its imports are done, a guard hears no order.
 _LINUX = sys.platform == "linux"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _TOKEN = os.environ.get(sweep.TOKEN_VARIABLE, "")
@@ -82,6 +84,9 @@ class _Job:
                 folder.write_outcome(place, outcome)
         return outcome
 
+    def alive(self) -> bool:
+        return self._reap() and self._status is None
+
     def end(self, log: BoundedLog | None = None) -> None:
         """Returns once no descendant is left."""
         if self._children or not _LINUX:
@@ -102,7 +107,7 @@ class _Job:
     def _watch(self, log: BoundedLog, limit_s: float, lease_s: float) -> Outcome | None:
         """Until the job's process exits, or else with the reason to stop it."""
         last = time.monotonic()
-        while self._reap() and self._status is None:
+        while self.alive():
             order = self._orders.wait(_TICK_S, *self._streams)
             self._relay(log)
             # A longer gap was sleep or a frozen machine, which not every monotonic clock leaves out.
@@ -177,8 +182,13 @@ def _become_job(told: int, output: int, guards: tuple[int, ...]) -> NoReturn:
 def _preload(functions: list[str]) -> None:
     answers = os.dup(1)
     os.dup2(2, 1)  # What a module prints is no answer to the worker.
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
     for reference in functions:
-        runner.preload(reference)
+        with suppress(BaseException):  # The job that needs it will import it, and say what is wrong.
+            signal.alarm(_IMPORT_PATIENCE_S)
+            prepare(runner.load(reference)[1])
+    signal.alarm(0)
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
     os.dup2(answers, 1)
     os.close(answers)
     if functions and psutil.Process().num_threads() > 1:  # A fork could now deadlock, so start again with one fewer.
@@ -199,9 +209,13 @@ def _serve(functions: list[str]) -> None:
         if orders.over or order is None:
             job.end()
             return
+        if not job.alive():  # It was killed while it waited.
+            job.end()
+            job = _Job(orders)
         answer = folder.encode(job.run(os.fsdecode(order[3]), float(order[1]), float(order[2])))
-        with suppress(BrokenPipeError):
-            os.write(1, answer + b"\n")
+        if not orders.over:  # An answer also says that this guard takes another job. The folder has the outcome too.
+            with suppress(BrokenPipeError):
+                os.write(1, answer + b"\n")
 
 
 def _once(place: Path, limit_s: float) -> None:

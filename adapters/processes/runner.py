@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, get_type_hints
 import attrs
 import orjson
 
-from ...domain.arguments import map_files, parse, prepare
+from ...domain.arguments import map_files, parse
 from ...domain.errors import Code, Failure
 from ...domain.jobs import blobs
 from ...domain.jobs.attempt import End, Outcome
@@ -41,11 +41,6 @@ def load(reference: str) -> tuple[Callable[[Any, Any], object], type]:
     if kind is None or not attrs.has(kind):
         raise TypeError(f"the first parameter of {reference} must be annotated with an attrs class")
     return function, kind
-
-
-def preload(reference: str) -> None:
-    with suppress(Exception):  # The job that needs it will say what is wrong.
-        prepare(load(reference)[1])
 
 
 def rehearse() -> None:
@@ -158,7 +153,7 @@ class _Context:
         path = self.folder / path
         if os.path.lexists(path):
             raise Failure(Code.CALCULATION_FAILED, f"{path} exists already, so it is not this job's to remove.")
-        ledger.enter(self._place, "path", str(path))
+        ledger.enter_path(self._place, path)
         return path
 
     def temporary_database(self) -> str:

@@ -121,7 +121,7 @@ class FolderWorkspace:
             return f"the ledger in {self.path} cannot be read. Remove what it lists, then the ledger itself."
         output = [f"{folder.OUTPUT}/{ROOT}", folder.OUTPUT]  # The root first, so that no part passes for the whole.
         own = [folder.SCRATCH, folder.INPUTS, *([] if keep_output else output)]
-        faults = [self._release(kind, name) for kind, name in entries]
+        faults = [self._release(str(kind), name) for kind, name in entries]
         if entries and not any(faults):  # Somebody else may use those paths from now on.
             own.append(folder.LEDGER)
         faults += [_removed(self._at(name)) for name in own]
@@ -140,14 +140,14 @@ class FolderWorkspace:
         return f"forebay_tmp_{self.attempt.job_id}_"
 
     def _release(self, kind: str, name: str) -> str | None:
-        if kind == "path":
+        if ledger.within_reach(kind):
             return _removed(name)
+        remedy = f"See to it yourself, then delete its line from {self._at(folder.LEDGER)}."
+        if kind.startswith(ledger.ON_NODE):
+            return f"{name} may be left on {kind.removeprefix(ledger.ON_NODE)}, out of this worker's reach. {remedy}"
         # The job can write its own ledger, but must not be able to have any other database dropped.
         if kind != "database" or self._site.databases is None or not name.startswith(self._database_prefix):
-            return (
-                f"the {kind} {name} is not this worker's to remove. "
-                f"See to it yourself, then delete its line from {self._at(folder.LEDGER)}."
-            )
+            return f"the {kind} {name} is not this worker's to remove. {remedy}"
         try:
             self._site.databases.drop(name)
         except Unavailable:

@@ -32,6 +32,13 @@ def folders(site):
     return list((site.home / "jobs").iterdir())
 
 
+def preload(site, name, start):
+    """Declare `hold` under another name, from a module that begins with `start`."""
+    (site.root / f"{name}.py").write_text(f"{start}\nfrom support.samples import hold\n")
+    site.declare(f'[calculations.{name}]\nfunction = "{name}:hold"\npreload = true\n')
+    site.environment["PYTHONPATH"] += f"{os.pathsep}{site.root}"
+
+
 @contextmanager
 def unremovable(folder):
     """Root removes anything but an immutable file; anybody else is stopped by the parent's mode."""
@@ -196,6 +203,40 @@ def test_a_killed_guard_leaves_no_orphan(site, with_worker):
     desk.run("echo")
 
 
+def test_a_guard_that_is_told_to_end_takes_no_waiting_job_with_it(site):
+    desk, marks = site.desk(), site.marks()
+    preload(site, "slow_to_exit", "import atexit, time; atexit.register(time.sleep, 1)")
+    site.set(concurrency=1)
+    site.worker()
+    held, waiting = desk.submit("hold", marks=marks), desk.submit("echo")
+    marks.processes()[0].parent().terminate()
+    assert [desk.ended(job_id)["status"] for job_id in (held, waiting)] == ["interrupted", "succeeded"]
+
+
+def test_a_process_that_is_killed_while_it_waits_for_a_job_costs_no_job(site):
+    site.set(concurrency=1)
+    (guard,) = site.worker().children()
+    (waiting,) = until(guard.children)
+    waiting.kill()
+    until(lambda: not alive(waiting))
+    site.desk().run("echo")
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        "sys.exit('No licence.')",
+        "signal.alarm(min(signal.alarm(0), 1)); time.sleep(600)",
+    ],  # The guard's wait, cut short.
+    ids=["exits", "hangs"],
+)
+def test_a_module_that_the_guard_cannot_preload_costs_no_other_tools_job(site, trouble):
+    desk = site.desk()
+    preload(site, "troubled", f"import signal, sys, time; {trouble}")
+    site.worker()
+    desk.run("echo")
+
+
 def test_a_frozen_workers_job_is_stopped_when_its_lease_runs_out(site):
     site.set(lease_seconds=2)
     worker, desk, marks = site.worker(), site.desk(), site.marks()
@@ -328,11 +369,8 @@ def test_jobs_draw_different_random_numbers(site):
 
 
 def test_a_preloaded_module_that_prints_or_starts_a_thread_does_no_harm(site):
-    threaded = "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
-    for name, start in (("noisy", "print('imported')\n"), ("threaded", threaded)):
-        (site.root / f"{name}.py").write_text(start + "from support.samples import hold\n")
-        site.declare(f'[calculations.{name}]\nfunction = "{name}:hold"\npreload = true\n')
-    site.environment["PYTHONPATH"] += f"{os.pathsep}{site.root}"
+    preload(site, "noisy", "print('imported')")
+    preload(site, "threaded", "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()")
     client, marks = site.stdio(), site.marks()
     job_id = client.submit("threaded", marks=marks)
     assert marks.processes()[0].parent().num_threads() == 1

@@ -1,7 +1,5 @@
 """Endings that one node without cgroups or a network file system cannot produce. Slurm's answers are made up here."""
 
-import os
-
 import pytest
 
 from forebay.adapters.processes import folder, ledger
@@ -80,10 +78,12 @@ def test_the_next_worker_knows_an_ending_without_asking_slurm(workspace):
 
 
 def test_a_path_that_the_node_cannot_remove_fails_the_clean_up_until_its_line_is_deleted(workspace, tmp_path):
-    path = str(tmp_path / ("x" * 300))  # Too long a name, so that even root is refused.
-    ledger.enter(str(workspace.path), "path", path)
+    stuck, removed = tmp_path / ("x" * 300), tmp_path / "removed"  # Too long a name, so that even root is refused.
+    for path in (stuck, removed):
+        ledger.enter_path(str(workspace.path), path)
     ledger.release_paths(str(workspace.path))
-    assert f"path on {os.uname().nodename} {path}" in workspace.clean(keep_output=True)
+    removed.touch()  # A stranger's, from now on.
+    assert f"{stuck} could not be removed" in workspace.clean(keep_output=True)
     file = workspace.path / "ledger"
-    file.write_text("".join(line for line in file.read_text().splitlines(keepends=True) if "path on" not in line))
-    assert workspace.clean(keep_output=True) is None
+    file.write_text("".join(line for line in file.read_text().splitlines(keepends=True) if stuck.name not in line))
+    assert (workspace.clean(keep_output=True), removed.exists()) == (None, True)

@@ -1,5 +1,8 @@
 """What Slurm, its nodes and its administrators do to a running job."""
 
+import tempfile
+from pathlib import Path
+
 import pytest
 
 from support.waiting import alive, until
@@ -69,6 +72,26 @@ def test_a_killed_guard_leaves_no_orphan_on_the_workers_machine(site, slurm):
     job = Held(site, slurm, daemon="ignore")
     job.processes[0].parent().kill()
     assert job.ending() == ("interrupted", "WORKER_LOST")
+
+
+def test_a_killed_guards_path_on_another_nodes_own_disk_is_reported_and_a_shared_one_is_removed(site, slurm):
+    site.worker()
+    desk, shared = site.desk(), site.root / "temporary"
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as disk:  # Another file system than the job's folder is on.
+        code = (
+            "os.uname = lambda: type('Elsewhere', (), {'nodename': 'node7'});"
+            f"[context.temporary_path(Path(path)).mkdir() for path in ('{disk}/own', '{shared}')];"
+            "os.kill(os.getppid(), 9); import signal; signal.pause()"
+        )
+        job_id = desk.submit("script", code=code)
+        job = desk.ended(job_id)
+        assert (job["status"], job["error_code"]) == ("interrupted", "CLEANUP_FAILED")
+        assert f"{disk}/own may be left on node7" in job["error_message"]
+        assert (Path(disk, "own").exists(), shared.exists()) == (True, False)  # Here that name may be a stranger's.
+    (ledger,) = site.home.glob("jobs/*/ledger")
+    ledger.write_text("".join(line for line in ledger.read_text().splitlines(keepends=True) if "node7" not in line))
+    desk.run("echo")
+    assert desk.job(job_id)["error_code"] == "WORKER_LOST"
 
 
 def test_a_job_that_slurm_no_longer_lists_is_stopped_before_it_is_called_lost(site, slurm):
