@@ -92,6 +92,11 @@ def renew(case: Investigation, now: datetime) -> Investigation:
     return attrs.evolve(case, runs=(*case.runs[:-1], run))
 
 
+def worth_renewing(case: Investigation, now: datetime) -> bool:
+    """Polls come many a second, and each renewal is a write. So they renew once a hundredth of the lease is used."""
+    return case.status(now) == "active" and (case.run.lease_expires_at - now).total_seconds() <= 0.99 * case.run.lease_s
+
+
 def resume(case: Investigation, lease_s: float, now: datetime) -> Investigation:
     """A new run for a lapsed one. An active run just goes on, so a repeated call starts no third."""
     _check_unconcluded(case)

@@ -3,10 +3,12 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import attrs
 
+from ..arguments import parse, plain
 from ..errors import Code, Failure, Unavailable
 from .job import Job, Request
 
@@ -23,23 +25,25 @@ def fingerprint(request: Request) -> str:
     return digest([request.tool, request.arguments, contents, request.investigation_id, request.write_digest])
 
 
-def same_but_for_files(first: Request, second: Request) -> bool:
-    return _repeats(attrs.evolve(first, inputs=()), attrs.evolve(second, inputs=()))
+def same_but_for_files(first: Request, second: Request, kind: type | None) -> bool:
+    return _repeats(attrs.evolve(first, inputs=()), attrs.evolve(second, inputs=()), kind)
 
 
-def _repeats(first: Request, second: Request) -> bool:
-    """An argument that the tool has gained since the first call is no difference while it is unset."""
-    known = {name: value for name, value in second.arguments.items() if name in first.arguments or value is not None}
-    return fingerprint(first) == fingerprint(attrs.evolve(second, arguments=known))
+def _repeats(first: Request, second: Request, kind: type | None) -> bool:
+    """`kind` is the class of the tool's arguments today. It fills in those that the tool has gained since the first."""
+    if kind and fingerprint(first) != fingerprint(second):
+        with suppress(Failure):
+            first = attrs.evolve(first, arguments=plain(parse(kind, first.arguments)))
+    return fingerprint(first) == fingerprint(second)
 
 
-def check_repeat(first: Job, request: Request) -> None:
+def check_repeat(first: Job, request: Request, kind: type | None) -> None:
     """A request that reuses an operation id must be the very request that it was first used for."""
-    if _repeats(first.request, request):
+    if _repeats(first.request, request, kind):
         return
     if first.request.tool != request.tool:
         difference = f"was for {first.request.tool}"
-    elif same_but_for_files(first.request, request):
+    elif same_but_for_files(first.request, request, kind):
         difference = "read an input file that has been edited since"
     else:
         difference = "had other arguments"

@@ -111,6 +111,14 @@ def renew(store: Store, caller: Caller, case_id: str) -> Dated:
     return change(store, caller, case_id, lambda case, now, _: rules.renew(case, now))
 
 
+def keep_alive(store: Store, caller: Caller, case_id: str) -> None:
+    """`renew` for a poll, which mostly locks and writes nothing."""
+    with store.transaction() as tx:
+        due = rules.worth_renewing(find(tx, caller, case_id), tx.now())
+    if due:
+        renew(store, caller, case_id)
+
+
 def archive(store: Store, caller: Caller, evidence_id: str, request: Request, result: Result) -> bool:
     """Keep a successful result as evidence, once. False if it is none, as the investigation ended without it."""
     assert request.investigation_id

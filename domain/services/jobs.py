@@ -34,6 +34,7 @@ class Submission:
     limits: Limits
     operation_id: str | None = None
     run_id: str | None = None  # A run of the request's investigation.
+    kind: type | None = None  # The class of the request's arguments.
 
 
 @attrs.frozen
@@ -73,11 +74,12 @@ class Jobs:
             for file in answer:
                 changes.store_file(store, caller.project, file, content(file))
 
-    def repeat_of(self, caller: Caller, operation_id: str | None, request: Request) -> Receipt | None:
+    def repeat_of(self, caller: Caller, submission: Submission) -> Receipt | None:
         """For a retry whose files can no longer be read: the first job, if it matches in all else."""
+        request = submission.request
         with self.directory.store_for(caller, request.role).transaction() as tx:
-            first = _by_operation(tx, caller, operation_id)
-        if first is None or not admission.same_but_for_files(first.request, request):
+            first = _by_operation(tx, caller, submission.operation_id)
+        if first is None or not admission.same_but_for_files(first.request, request, submission.kind):
             return None
         return Receipt(self.get(caller, first.id), repeated=True)
 
@@ -145,7 +147,7 @@ class Jobs:
                 f"You have no job {job_id!r:.80}. list_calculation_jobs shows the ones you have.",
             )
         if job.request.investigation_id:
-            investigations.renew(store, caller, job.request.investigation_id)
+            investigations.keep_alive(store, caller, job.request.investigation_id)
         return store, changes.settle(self.directory.stores, store, job) if job.due(now) else job
 
     def _enter(
@@ -158,7 +160,7 @@ class Jobs:
         if not settled and tx.due(caller.project, now, 1):
             return ()
         if first := _by_operation(tx, caller, submission.operation_id):
-            admission.check_repeat(first, request)
+            admission.check_repeat(first, request, submission.kind)
             return Receipt(first, repeated=True)
         open_jobs = tx.count(Selection(caller.project, statuses=OPEN), self.open_jobs_max)
         admission.check_room(open_jobs, self.open_jobs_max, paused)

@@ -88,15 +88,16 @@ class CalculationTool:
                 declaration=settings.declaration(self.calculation.name),
                 write_digest=write_digest,
             )
+            limits, kind = settings.limits(self.calculation), self.calculation.arguments
+            submission = Submission(request=request, limits=limits, operation_id=operation, run_id=run_id, kind=kind)
             try:
-                request = attrs.evolve(request, inputs=snapshot.take(self.calculation, arguments))
+                inputs = snapshot.take(self.calculation, arguments)
             except Failure:
-                if receipt := front.app.jobs.repeat_of(call.caller, operation, request):
+                if receipt := front.app.jobs.repeat_of(call.caller, submission):
                     return self._receipt(receipt)
                 raise
-            limits = settings.limits(self.calculation)
             front.want_worker()
-            submission = Submission(request=request, limits=limits, operation_id=operation, run_id=run_id)
+            submission = attrs.evolve(submission, request=attrs.evolve(request, inputs=inputs))
             return self._receipt(front.app.jobs.submit(call.caller, submission, snapshot.content))
 
     def _receipt(self, receipt: Receipt) -> Reply:

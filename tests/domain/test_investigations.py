@@ -86,6 +86,15 @@ def test_any_call_about_it_renews_a_live_lease(world, case, call):
     assert renewed.runs == (attrs.evolve(case.run, lease_expires_at=at(2 * LEASE_S - 1)),)
 
 
+@pytest.mark.parametrize(("after_s", "writes"), [(0.9, False), (1, True), (LEASE_S, False)])
+def test_a_poll_locks_and_writes_only_once_a_hundredth_of_a_live_lease_is_used(world, case, after_s, writes):
+    job = world.submit(run_id=case.run.id).job
+    world.wait(after_s)
+    before = world.main.real.tables  # Any lock replaces them.
+    world.jobs.get(ADA, job.id)
+    assert (world.main.real.tables is not before) is writes
+
+
 def test_a_lapsed_run_can_do_nothing_and_the_next_inherits_its_jobs(world, case):
     old, done = case.run.id, calculated(world, case.run.id)
     waiting, _ = world.submit(run_id=old).job.id, world.submit()

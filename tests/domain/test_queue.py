@@ -6,7 +6,7 @@ import pytest
 from forebay.domain.access import LOCAL, PERSONAL, Caller, Project, Role
 from forebay.domain.errors import Code, Effect
 from forebay.domain.jobs import blobs
-from forebay.domain.jobs.admission import check_repeat, digest, fingerprint
+from forebay.domain.jobs.admission import digest, fingerprint
 from forebay.domain.jobs.job import Executor, Input, Request, Status
 from forebay.domain.jobs.paging import TEXT_CHARACTERS_MAX
 from forebay.domain.services import changes
@@ -47,11 +47,32 @@ def test_an_operation_id_with_another_request_is_a_conflict_that_names_the_job(w
         world.submit(operation_id="op", **{"file": b"old"} | change)
 
 
-def test_a_retry_is_still_one_after_its_tool_has_gained_an_optional_argument(world):
-    first = world.submit(operation_id="op", value=None).job
-    check_repeat(first, Request(tool="echo", arguments={"value": None, "added": None}))
+@attrs.frozen
+class LaterEcho:
+    value: int
+    added: int = 3
+
+
+def retry(operation_id="op", **arguments):
+    return Submission(
+        request=Request(tool="echo", arguments=arguments), limits=LIMITS, operation_id=operation_id, kind=LaterEcho
+    )
+
+
+def test_a_retry_is_still_one_after_its_tool_has_gained_an_argument_with_a_default(world):
+    first = world.submit(operation_id="op").job
+    assert world.jobs.submit(ADA, retry(value=1, added=3), None).job == first
     with fails(Code.IDEMPOTENCY_CONFLICT, match="had other arguments"):
-        check_repeat(first, Request(tool="echo", arguments={"value": None, "added": 0}))
+        world.jobs.submit(ADA, retry(value=1, added=4), None)
+
+
+@pytest.mark.parametrize(
+    ("first", "words"), [({"value": "no number"}, "other arguments"), ({"file": b"old"}, "edited")]
+)
+def test_a_conflict_is_explained_also_after_the_tool_has_changed(world, first, words):
+    world.submit(operation_id="op", **first)
+    with fails(Code.IDEMPOTENCY_CONFLICT, match=words):
+        world.jobs.submit(ADA, retry(value=1, added=3), None)
 
 
 def test_an_operation_id_belongs_to_one_user_in_one_project(world):
@@ -88,12 +109,10 @@ def test_a_full_or_paused_queue_still_answers_a_retry_and_keeps_no_refused_file(
 
 def test_a_retry_whose_file_is_gone_gets_the_first_job(world):
     first = world.submit(operation_id="op", file=b"gone").job
-    receipt = world.jobs.repeat_of(ADA, "op", world.request())
+    receipt = world.jobs.repeat_of(ADA, retry(value=1, added=3))
     assert (receipt.job, receipt.repeated) == (first, True)
-    assert world.jobs.repeat_of(ADA, "op", world.request(2)) is None
-    assert (
-        world.jobs.repeat_of(ADA, "other", world.request()) is world.jobs.repeat_of(ADA, None, world.request()) is None
-    )
+    for other in (retry(value=2, added=3), retry("other", value=1, added=3), retry(None, value=1, added=3)):
+        assert world.jobs.repeat_of(ADA, other) is None
 
 
 @pytest.mark.usefixtures("short_transactions")

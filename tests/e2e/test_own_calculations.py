@@ -1,5 +1,6 @@
 """A team's own programs and functions, and what happens to their files."""
 
+import importlib
 import json
 import re
 import sys
@@ -29,6 +30,19 @@ pathlib.Path("out").mkdir()
 pathlib.Path("out/copy.txt").write_text(source.read_text())
 source.with_suffix(".msh").write_bytes(b"\\xff")
 sys.exit(int(sys.argv[4]))
+"""
+RELEASE = """
+import attrs, pathlib
+@attrs.frozen
+class Pipe:
+    length: float
+    {gained}
+@attrs.frozen
+class Size:
+    file: pathlib.Path
+    pipes: list[Pipe]
+    {gained}
+def size(arguments: Size, context): ...
 """
 
 
@@ -161,6 +175,26 @@ def test_a_job_reads_its_file_as_submitted_and_a_retry_notices_an_edit(site):
     site.worker()
     desk.ended(job_id)
     assert desk.read(job_id, "/summary/text") == "as submitted"
+
+
+def test_a_retry_finds_its_job_after_the_tool_has_gained_arguments_with_defaults(site, monkeypatch):
+    monkeypatch.syspath_prepend(site.root)
+
+    def release(module, gained):
+        (site.root / f"{module}.py").write_text(RELEASE.format(gained=gained))
+        importlib.invalidate_caches()
+        site.config.write_text(f'[calculations.size]\nfunction = "{module}:size"\n')
+        return site.desk()
+
+    arguments = {"request_id": "op", "file": "model.txt", "pipes": [{"length": 1}]}
+    (site.folder / "model.txt").write_text("model")
+    job_id = release("first_release", "").submit("size", **arguments)
+    desk = release("second_release", "gained: int = 3")
+    assert desk.submit("size", **arguments) == desk.submit("size", **arguments, gained=3) == job_id
+    for other in ({"gained": 4}, {"pipes": [{"length": 1, "gained": 4}]}):
+        assert "had other arguments" in desk.refusal("size", **arguments | other).message
+    (site.folder / "model.txt").unlink()
+    assert desk.submit("size", **arguments) == job_id
 
 
 @pytest.mark.parametrize("edit", ["never", "while it waits", "while it runs"])
