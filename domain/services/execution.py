@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import attrs
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 _NO_ROOM = Problem(
     Code.CALCULATION_FAILED,
     "The job ran, but the store's disk has no room for its result. Free some space, then submit a new job.",
+)
+_NEVER_STARTED = Problem(
+    Code.WORKER_LOST,
+    "The worker lost the database just as it took this job. The job never ran, so it is safe to submit a new one.",
 )
 
 
@@ -121,13 +126,15 @@ class Execution:
             if self._verdict or self._fenced:
                 self._outcome = self._verdict or Outcome(End.LOST)
                 return
-            lease_s = self._post.lease_s - (self._post.awake_s() - self._renewed_at)
             self._process = self._processes.start(
-                self._workspace, self.job.request.tool, self.job.limits.execution_s, lease_s
+                self._workspace, self.job.request.tool, self.job.limits.execution_s, self._lease_left_s()
             )
         except Unavailable:
-            self._keep_lease()  # The project's database may be up while the main one is not.
-            raise
+            with suppress(Unavailable):
+                self._keep_lease()  # The project's database may be up while the main one is not.
+            if self._lease_left_s() > 0:
+                raise
+            self._outcome = Outcome(End.LOST, _NEVER_STARTED)  # Other projects' jobs are waiting for its slot.
         except Failure as failure:
             self._outcome = _failed(failure)
 
@@ -139,6 +146,9 @@ class Execution:
     def _permit(self) -> None:
         self._permitted_at = self._post.awake_s()
         self._post.directory.authorise(self.job.caller, self.job.request.role)
+
+    def _lease_left_s(self) -> float:
+        return self._post.lease_s - (self._post.awake_s() - self._renewed_at)
 
     def _lease_is_old(self) -> bool:
         return self._woken or self._post.awake_s() - self._renewed_at >= self._post.heartbeat_s
@@ -175,7 +185,7 @@ class Execution:
             return
         self.job, self._renewed_at = job, began
         if self._process:
-            self._process.renew(self._post.lease_s - (self._post.awake_s() - began))
+            self._process.renew(self._lease_left_s())
         if job.status is Status.CANCEL_REQUESTED:
             self._stop(Outcome(End.STOPPED))
 

@@ -4,7 +4,7 @@ import attrs
 import pytest
 
 from forebay.domain.access import Project
-from forebay.domain.errors import Code, StoreFull
+from forebay.domain.errors import Code, Effect, StoreFull
 from forebay.domain.jobs.job import Executor, Progress, Status
 from support.values import ADA, LIMITS, at
 from support.world import CAT, HEARTBEAT_S, LEASE_S, outage
@@ -80,6 +80,23 @@ def test_a_job_adopted_from_a_cluster_takes_no_local_slot_and_nor_does_one_that_
     waiting, world.main.faults = world.submit().job, [outage()]
     worker.step(worker.executions[job_id])
     assert (world.stored(job_id).open, worker.supervisor.claim().job.id) == (True, waiting.id)
+
+
+def test_a_job_that_cannot_start_for_want_of_its_database_keeps_its_slot_for_just_its_lease(world):
+    worker, job, other = world.worker(concurrency=1), world.submit().job, world.submit(CAT).job
+    worker.maintain()
+    execution = worker.supervisor.claim()
+    for seconds, claimed in ((LEASE_S - 1, None), (1, other.id)):
+        world.wait(seconds)
+        world.main.faults = [outage()] * 9
+        worker.step(execution)
+        world.main.faults = []
+        taken = worker.supervisor.claim()
+        assert (taken and taken.job.id) == claimed
+    worker.step(execution)
+    job = world.stored(job.id)
+    assert (job.status, job.error.code, job.effect) == (Status.INTERRUPTED, Code.WORKER_LOST, Effect.NOT_APPLIED)
+    assert ("never ran" in job.error.message, world.starts(job.id)) == (True, 0)
 
 
 def test_the_process_is_given_its_tool_and_waited_for_as_long_as_the_caller_says(world):

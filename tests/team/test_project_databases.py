@@ -1,7 +1,9 @@
 """Projects with databases of their own, and the worker's turns."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+import psycopg
 import pytest
 
 from forebay.adapters.postgres.store import PostgresStore
@@ -96,6 +98,26 @@ def test_a_frozen_or_dead_project_database_stops_no_other_project(own_cluster, t
     until(lambda: 'forebay_project_up{project="own"} 1.0' in scraper.http.get("/metrics").text)
     own.run("echo")
     assert (own.ended(job_id)["status"], marks.starts()) == ("interrupted", 1)
+
+
+def test_a_job_that_is_claimed_just_as_its_database_dies_gives_up_its_slot(own_cluster, team_site):
+    site = team_site
+    add(site, "own", own_cluster.url)
+    site.member("ada", "north")
+    site.set(concurrency=1, lease_seconds=4)
+    own, north, marks = site.desk("ada", "own"), site.desk("ada", "north"), site.marks()
+    (site.folder / "own" / "input").write_text("kept in the database")
+    job_id = own.submit("hold", marks=marks, file="input")
+    with closing(psycopg.connect(own_cluster.url)) as blocker:
+        blocker.execute("LOCK pieces")  # The worker gets as far as reading the input.
+        site.worker()
+        until(lambda: own.job(job_id)["status"] != "queued")
+        own_cluster.kill()
+    north.run("echo")
+    own_cluster.start()
+    until(lambda: own.refusal("get_calculation_job", job_id="unknown").code is Code.NOT_FOUND)
+    job = own.ended(job_id)
+    assert (job["status"], job["effect"], marks.starts()) == ("interrupted", "not_applied", 0)
 
 
 @pytest.mark.parametrize(
