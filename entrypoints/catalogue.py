@@ -22,13 +22,14 @@ from .settings import Declared, Settings
 EXAMPLES = Path(water.__file__).with_name("example")
 
 
-def built_in() -> list[Calculation]:
-    return [
+@cache
+def built_in() -> tuple[Calculation, ...]:
+    return (
         *water.CALCULATIONS,
         *diagnosis.CALCULATIONS,
         *saved.CALCULATIONS,
         *(flow.CALCULATIONS if find_spec("resfo") else ()),
-    ]
+    )
 
 
 def recipes(settings: Settings) -> dict[str, str | Program]:
@@ -56,12 +57,9 @@ def calculations(settings: Settings) -> list[Calculation]:
 def preloads(settings: Settings, tool: str | None) -> list[str]:
     """NumPy makes every fork dearer, so guards take in the built-in functions only once a built-in tool is run."""
     own = [declared.function for declared in settings.calculations.values() if declared.function and declared.preload]
-    return [*_preloads_by_tool().get(tool, ()), *own]
-
-
-@cache
-def _preloads_by_tool() -> dict[str | None, list[str]]:
-    return {one.name: [each.function for each in built_in() if each.preload] for one in built_in()}
+    if not any(calculation.name == tool for calculation in built_in()):
+        return own
+    return [*(calculation.function for calculation in built_in() if calculation.preload), *own]
 
 
 def _recipe(name: str, declared: Declared) -> str | Program:

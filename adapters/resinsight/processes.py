@@ -17,6 +17,7 @@ from ...domain.sessions.records import Process
 
 # The addresses on which a listener receives a call to 127.0.0.1.
 _LOOPBACK = ("127.0.0.1", "::ffff:127.0.0.1", "0.0.0.0", "::")
+# A desktop application needs much of the user's environment, so unlike a job it gets all but Forebay's own secrets.
 _SECRET = re.compile(r"FOREBAY_\w*(DATABASE_URL|KEY|TOKEN)|PGPASSWORD")
 # Not TMPDIR or FOREBAY_HOME: every Forebay process on the machine has to look in the same place.
 _RESERVATIONS = Path("/tmp")
