@@ -9,6 +9,8 @@ After a fork, each page of memory that either side touches costs a fault, and th
 So the path of a job that simply completes keeps to plain values and bare system calls.
 """
 
+from . import thread_hook  # isort: skip
+
 import _signal  # pyright: ignore[reportMissingImports]
 import ctypes
 import gc
@@ -17,7 +19,6 @@ import os
 import select
 import signal
 import sys
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -159,6 +160,7 @@ def _become_job(told: int, output: int, guards: tuple[int, ...]) -> NoReturn:
         os.setsid()
         if _prctl:
             _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        thread_hook.restore()
         signal.set_wakeup_fd(-1)
         for number in HEARD_SIGNALS:  # `signal.signal` is this, with enums around it that touch forty pages.
             _signal.signal(number, _signal.SIG_DFL)
@@ -195,7 +197,6 @@ def _preload(functions: list[str]) -> None:
         os.execv(sys.executable, sys.orig_argv[:-1])
     for _ in range(10):  # Until the interpreter has filled its caches, which every job would else do anew.
         runner.rehearse()
-        getattr(threading, "_after_fork", tuple)()  # With one thread it changes nothing.
     gc.freeze()
 
 

@@ -45,8 +45,7 @@ def load(reference: str) -> tuple[Callable[[Any, Any], object], type]:
 
 def rehearse() -> None:
     """After a fork, each page of memory is copied when it is first touched. A job with time to spare does it early."""
-    task = folder.decode(_NO_TASK, folder.Task)
-    assert task, "it was encoded here"
+    task = folder.decode_task(_NO_TASK)
     folder.read_outcome("/nowhere")
     parse(Progress, task.arguments)
     pack({"summary": {"done": 1.0}}, {}, _Context("/nowhere", {}).write_data)
@@ -79,8 +78,7 @@ def _problem(error: BaseException, place: str) -> Problem:
 
 
 def _calculate(place: str) -> None:
-    task = folder.read(f"{place}/{folder.TASK}", folder.Task)
-    assert task, "the worker writes the task first"
+    task = folder.decode_task(folder.read_bytes(f"{place}/{folder.TASK}"))
     os.chdir(f"{place}/{folder.SCRATCH}")
     recipe = task.recipe
     function, kind = (recipe.run, recipe.arguments_class()) if isinstance(recipe, Program) else load(recipe)
