@@ -3,6 +3,7 @@
 import os
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -83,7 +84,7 @@ class App:
             FolderWorkspaces(self.folder("calls"), catalogue.recipes(self.settings)), self.local_processes
         )
 
-    def supervisor(self, supervision: Supervision) -> Supervisor:
+    def supervisor(self, supervision: Supervision, slot_freed: Callable[[], None]) -> Supervisor:
         settings = self.settings
         post = Post(
             directory=self.directory,
@@ -92,6 +93,7 @@ class App:
             lease_s=settings.lease_seconds,
             # A beat also finds a cancel whose hint was lost, so one comes at least every poll.
             heartbeat_s=min(settings.heartbeat_seconds, settings.poll_seconds, settings.lease_seconds / 3),
+            slot_freed=slot_freed,
         )
         return Supervisor(
             post,

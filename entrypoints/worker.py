@@ -1,4 +1,4 @@
-"""The worker's threads: one for each running job, one for each project's upkeep, and the main one for signals."""
+"""The worker's threads: one for each job, one to claim the next, one for each project's upkeep, and the main one."""
 
 import logging
 import os
@@ -57,10 +57,11 @@ class Worker:
         self._wanted = wanted
         self._idle_s = idle_s
         self._supervision = app.stores.main.supervision()
-        self._supervisor = app.supervisor(self._supervision)
-        self._news: queue.SimpleQueue[bool] = queue.SimpleQueue()  # True for a signal. Safe in a signal handler.
         self._work = _Work()
+        self._supervisor = app.supervisor(self._supervision, self._work.look)
+        self._news: queue.SimpleQueue[bool] = queue.SimpleQueue()  # True for a signal. Safe in a signal handler.
         self._claiming = threading.Lock()
+        self._spare_threads = threading.Semaphore(0)  # Those that wait for their turn to claim.
         self._leaving = False
         self._busy_at = time.monotonic()
         self._upkeep: dict[str, threading.Thread] = {}
@@ -86,8 +87,7 @@ class Worker:
                 signal.signal(number, lambda *_: self._news.put(True))
         if self._settings.executor is Executor.LOCAL:
             self._app.local_processes.warm(min(self._settings.concurrency, 2))
-        for _ in range(self._supervisor.concurrency):
-            _spawn(self._fill_slot)
+        _spawn(self._take_jobs)
         _log.info("worker started")
         while not (self.signalled or self._superfluous()):
             self._look_around()
@@ -150,12 +150,17 @@ class Worker:
         elif status is Status.CANCEL_REQUESTED and (execution := self._supervisor.executions.get(job_id)):
             execution.wake()
 
-    def _fill_slot(self) -> None:
+    def _take_jobs(self) -> None:
+        """One thread at a time looks for work. It sees its job through, and leaves the looking to a spare one."""
         while True:
-            with self._claiming:  # One idle slot looks for work, and the others wait behind it.
+            with self._claiming:
                 execution = self._next()
-            if execution is None or not self._see_through(execution, in_slot=True):
+            if execution is None:
                 return
+            if not self._spare_threads.acquire(blocking=False):
+                _spawn(self._take_jobs)
+            self._see_through(execution)
+            self._spare_threads.release()
 
     def _next(self) -> Execution | None:
         while True:
@@ -171,14 +176,10 @@ class Worker:
                 _log.exception("claim failed")
             self._work.exhausted()
 
-    def _see_through(self, execution: Execution, in_slot: bool = False) -> bool:
-        """Returns whether this thread still has its slot."""
+    def _see_through(self, execution: Execution) -> None:
         _note("job taken", execution.job)
         try:
             while not self._step(execution):
-                if in_slot and not execution.occupies_slot:  # It only waits for its database, which others need not.
-                    in_slot = False
-                    _spawn(self._fill_slot)
                 if self._leaving and execution.job.executor is not Executor.LOCAL:
                     break  # It runs on, and the next worker picks it up.
             _note("job left" if execution.job.open else "job ended", execution.job)
@@ -189,10 +190,10 @@ class Worker:
         finally:
             self._busy_at = time.monotonic()
             self._supervisor.release(execution)
-            self._work.look()
+            if execution.occupies_slot:
+                self._work.look()
             if self._leaving or (self._idle_s and not self._wanted()):
                 self._news.put(False)
-        return in_slot
 
     def _step(self, execution: Execution) -> bool:
         try:

@@ -43,6 +43,7 @@ class Post:
     awake_s: Callable[[], float]  # A clock that stands still while the machine sleeps.
     lease_s: float
     heartbeat_s: float
+    slot_freed: Callable[[], None]
 
 
 class Execution:
@@ -62,6 +63,8 @@ class Execution:
     ) -> None:
         """`process` is given for an adopted job, which is never started again."""
         self.job = job
+        self.occupies_slot = True
+        self.cleanup_fault: str | None = None  # Known before the slot is free, and before the store has it.
         self._post = post
         self._store = store
         self._workspace = workspace
@@ -74,10 +77,6 @@ class Execution:
         self._verdict: Outcome | None = None  # Why this worker is stopping the job, whatever else happens.
         self._outcome: Outcome | None = None
         self._staged = False
-
-    @property
-    def occupies_slot(self) -> bool:
-        return self._outcome is None
 
     def wake(self) -> None:
         """Have the job's row looked at now. Safe from any thread."""
@@ -107,8 +106,16 @@ class Execution:
                 self._tend()
                 return False
             self._outcome = outcome if outcome.end is End.COMPLETED else self._verdict or outcome
-        self._conclude()
+        try:
+            self._conclude()
+        finally:
+            self._free_slot()  # It may have to wait for its database, which others need not.
         return True
+
+    def _free_slot(self) -> None:
+        if self.occupies_slot:
+            self.occupies_slot = False
+            self._post.slot_freed()
 
     def _stop(self, verdict: Outcome) -> None:
         self._verdict = self._verdict or verdict
@@ -260,7 +267,8 @@ class Execution:
             return  # The folder is for whoever holds the job now, or for the next look at leftovers.
         log = self._workspace.log(self.job.log_bytes) if with_log else b""
         heartbeat = self._heartbeat(len(log))
-        fault = self._workspace.clean(keep_output=completed)
+        fault = self.cleanup_fault = self._workspace.clean(keep_output=completed)
+        self._free_slot()  # The next job is claimed while this one's end is committed.
         try:
             with self._store.transaction() as tx:
                 if draft:

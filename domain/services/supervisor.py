@@ -42,7 +42,7 @@ class Supervisor:
         self._workspaces = workspaces
         self._executors = executors
         self._executor = executor
-        self.concurrency = concurrency
+        self._concurrency = concurrency
         self._served = served
         self._ready: dict[str, Project] = {}  # Reachable, with leftovers checked. The longest unserved is first.
 
@@ -63,12 +63,13 @@ class Supervisor:
             due = changes.settle_project(self._stores, store, project.name)
             if not self._post.supervision.hold():
                 return False
-            blocked, mine = self.blocked.get(project.name), set(self.executions)
+            blocked, mine = self.blocked.get(project.name), dict(self.executions)
             folders = [w for w in self._workspaces.existing() if w.attempt.project == project.name]
-            mine |= set(self.executions)
+            mine |= self.executions
             faults = [self._recover(store, w, adopted) for w in folders if w.attempt.job_id not in mine]
+            faults += [one.cleanup_fault for one in mine.values() if one.job.project == project.name]
             for job in due:
-                if job.id not in mine | {workspace.attempt.job_id for workspace in folders}:
+                if job.id not in mine.keys() | {workspace.attempt.job_id for workspace in folders}:
                     self._write_off(store, job)
             if self.blocked.get(project.name) == blocked:  # Else a job has just failed its clean-up, unseen here.
                 self._block(project.name, [fault for fault in faults if fault])
@@ -85,10 +86,11 @@ class Supervisor:
         """The next job, taking the projects in turn. The caller steps it, then calls `release`."""
         executions = list(self.executions.values())  # Those adopted from another executor take none of these slots.
         busy = sum(execution.occupies_slot and execution.job.executor is self._executor for execution in executions)
-        if busy >= self.concurrency or EVERYWHERE in self.blocked or not self._post.supervision.hold():
+        if busy >= self._concurrency or EVERYWHERE in self.blocked or not self._post.supervision.hold():
             return None
+        unclean = {execution.job.project for execution in executions if execution.cleanup_fault}
         for project in list(self._ready.values()):
-            if project.name in self.blocked:
+            if project.name in self.blocked or project.name in unclean:
                 continue
             try:
                 execution = self._claim(project)
@@ -101,10 +103,9 @@ class Supervisor:
         return None
 
     def release(self, execution: Execution) -> None:
-        job = execution.job
-        if job.cleanup_fault:
-            self._block(job.project, [job.cleanup_fault])
-        del self.executions[job.id]
+        if execution.cleanup_fault:
+            self._block(execution.job.project, [execution.cleanup_fault])
+        del self.executions[execution.job.id]
 
     def report(self, host: str, pid: int, setup: str, draining: bool) -> None:
         with self._stores.main.transaction() as tx:

@@ -82,6 +82,27 @@ def test_a_job_adopted_from_a_cluster_takes_no_local_slot_and_nor_does_one_that_
     assert (world.stored(job_id).open, worker.supervisor.claim().job.id) == (True, waiting.id)
 
 
+@pytest.mark.parametrize("fault", [None, "It is stuck."])
+def test_the_next_job_is_claimed_once_the_last_is_clean_and_before_its_end_is_stored(world, fault):
+    worker, job_id = running(world, concurrency=1)
+    waiting, elsewhere, seen = world.submit().job, world.submit(CAT).job, []
+    world.finish(job_id, padding="x" * 300_000)
+    if fault:
+        world.workspaces.cleanup_faults[job_id] = fault
+
+    def slot_freed():
+        seen.append((world.stored(job_id).open, world.has_result_pieces(job_id), worker.supervisor.claim().job.id))
+        worker.supervisor.release(worker.executions[elsewhere.id])
+        taken = worker.supervisor.claim()
+        seen.append(taken and taken.job.id)
+        worker.maintain()
+        seen.append(worker.supervisor.blocked.copy())
+
+    worker.slot_freed = slot_freed
+    worker.step(worker.executions[job_id])
+    assert seen == [(True, True, elsewhere.id), *([None, {"north": fault}] if fault else [waiting.id, {}])]
+
+
 def test_a_job_that_cannot_start_for_want_of_its_database_keeps_its_slot_for_just_its_lease(world):
     worker, job, other = world.worker(concurrency=1), world.submit().job, world.submit(CAT).job
     worker.maintain()

@@ -66,12 +66,16 @@ class Worker:
             awake_s=lambda: world.awake_s,
             lease_s=LEASE_S,
             heartbeat_s=HEARTBEAT_S,
+            slot_freed=lambda: self.slot_freed(),
         )
         self.supervisor = Supervisor(post, world.workspaces, world.executors, executor, concurrency, served)
         self.executions = self.supervisor.executions
 
     def hold(self):
         return self.deluded or self.supervision.hold()
+
+    def slot_freed(self):
+        """A real worker claims now, on another thread."""
 
     def maintain(self):
         if self.hold():

@@ -41,7 +41,7 @@ def _measure(site, count):
         with app.stores.main.transaction() as tx:
             tx._write(_COPIES.format(first=first + 1, last=min(first + 20_000, count), id=model))
     supervision = app.stores.main.supervision()
-    supervisor, numbers = app.supervisor(supervision), iter(range(1000))
+    supervisor, numbers = app.supervisor(supervision, lambda: None), iter(range(1000))
     supervisor.maintain(PERSONAL, None)
     request, limits = Request(tool="work", arguments={}), Limits(3600, 3600, 3600)
     steps = {
