@@ -5,6 +5,7 @@ import signal
 import subprocess
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate
 
 import psutil
 import pytest
@@ -16,6 +17,7 @@ from support.values import a_job
 from support.waiting import alive, until
 
 STUBBORN = {"daemon": "ignore", "ignore_sigterm": True}
+SHORT_LEASE_S = 5  # A test waits this out. A busy machine must not stall a worker for as long.
 
 
 def gone(processes):
@@ -76,6 +78,18 @@ def test_two_jobs_run_at_once_and_a_queued_one_cancels_at_once(site):
     assert marks[2].starts() == 0
 
 
+def test_a_backlog_of_short_jobs_never_has_more_processes_at_work_than_the_concurrency(any_site):
+    desk, record = any_site.desk(), any_site.root / "record"
+    code = (
+        f"import time\nwith open({str(record)!r}, 'ab', 0) as out: out.write(b'+'); time.sleep(0.01); out.write(b'-')"
+    )
+    ids = [desk.submit("script", code=code) for _ in range(40)]
+    any_site.worker()
+    assert {desk.ended(job_id)["status"] for job_id in ids} == {"succeeded"}
+    at_work = list(accumulate(1 if sign == "+" else -1 for sign in record.read_text()))
+    assert (len(at_work), max(at_work) <= 2) == (80, True)
+
+
 def test_cancel_ends_stubborn_descendants_before_it_says_cancelled(any_site):
     any_site.worker()
     desk, marks = any_site.desk(), any_site.marks()
@@ -99,7 +113,7 @@ def test_a_job_gets_sigterm_first_and_may_tidy_up(site):
 
 
 def test_the_execution_limit_is_the_one_at_submission(site):
-    site.set(max_calculation_timeout_seconds=3)
+    site.set(max_calculation_timeout_seconds=6)  # Time enough, on a busy machine, for the job to be seen running.
     desk, marks = site.desk(), site.marks()
     job_id = desk.submit("hold", marks=marks, daemon="obey", timeout_seconds=200)
     site.set(max_calculation_timeout_seconds=3600)
@@ -144,7 +158,7 @@ def test_a_calculation_that_crashes_fails_alone(site, code, words):
 
 
 def test_a_killed_workers_job_is_stopped_cleaned_up_and_never_replayed(any_site):
-    any_site.set(lease_seconds=3)
+    any_site.set(lease_seconds=SHORT_LEASE_S)
     worker, desk, marks = any_site.worker(), any_site.desk(), any_site.marks()
     temporary, bystander = any_site.root / "temporary", any_site.root / "temporary-of-another"
     bystander.mkdir()
@@ -162,7 +176,7 @@ def test_a_killed_workers_job_is_stopped_cleaned_up_and_never_replayed(any_site)
 
 
 def test_no_job_stays_running_for_want_of_a_worker(any_site):
-    any_site.set(lease_seconds=2)
+    any_site.set(lease_seconds=SHORT_LEASE_S)
     worker, desk, marks = any_site.worker(), any_site.desk(), any_site.marks()
     job_id = desk.submit("hold", marks=marks, **STUBBORN)
     processes = marks.processes()
@@ -187,7 +201,7 @@ def test_a_result_that_was_ready_when_the_worker_died_is_not_lost(site):
 
 @pytest.mark.parametrize("with_worker", [False, True], ids=["guard", "guard and worker"])
 def test_a_killed_guard_leaves_no_orphan(site, with_worker):
-    site.set(lease_seconds=3)
+    site.set(lease_seconds=SHORT_LEASE_S)
     worker, desk, marks = site.worker(), site.desk(), site.marks()
     job_id = desk.submit("hold", marks=marks, **STUBBORN)
     processes = marks.processes()
@@ -238,7 +252,7 @@ def test_a_module_that_the_guard_cannot_preload_costs_no_other_tools_job(site, t
 
 
 def test_a_frozen_workers_job_is_stopped_when_its_lease_runs_out(site):
-    site.set(lease_seconds=2)
+    site.set(lease_seconds=SHORT_LEASE_S)
     worker, desk, marks = site.worker(), site.desk(), site.marks()
     job_id = desk.submit("hold", marks=marks, daemon="obey")
     processes = marks.processes()
@@ -249,7 +263,7 @@ def test_a_frozen_workers_job_is_stopped_when_its_lease_runs_out(site):
 
 
 def test_a_machine_that_sleeps_and_wakes_keeps_its_job(site):
-    site.set(lease_seconds=3)
+    site.set(lease_seconds=SHORT_LEASE_S)
     worker, desk, marks = site.worker(), site.desk(), site.marks()
     job_id = desk.submit("hold", marks=marks)
     until(marks.starts)
@@ -279,7 +293,8 @@ def test_sigterm_stops_claiming_and_lets_running_jobs_finish(site):
     running = desk.submit("hold", marks=marks)
     until(marks.starts)
     worker.terminate()
-    until(lambda: site.app().jobs.worker().draining)
+    jobs = site.app().jobs
+    until(lambda: (report := jobs.worker()) and report.draining)
     waiting = desk.data("echo")
     assert "finishing its running jobs" in waiting["note"]
     marks.release()
@@ -366,6 +381,17 @@ def test_jobs_draw_different_random_numbers(site):
     code = "import numpy, random; result = {'drawn': [numpy.random.rand(), random.random()]}"
     first, second = (desk.read(desk.run("script", code=code), "/drawn") for _ in range(2))
     assert not set(first) & set(second)
+
+
+def test_a_job_that_forks_beside_a_thread_of_its_own_has_one_thread_in_the_child(site):
+    site.worker()
+    code = (
+        "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
+        "child = os.fork() or os._exit(threading.active_count())\n"
+        "result = {'threads': os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])}"
+    )
+    desk = site.desk()
+    assert desk.read(desk.run("script", code=code), "/threads") == 1
 
 
 def test_a_preloaded_module_that_prints_or_starts_a_thread_does_no_harm(site):

@@ -134,7 +134,7 @@ def test_a_controller_that_does_not_answer_is_not_a_dead_job(site, slurm, outage
     waiting = job.desk.submit("echo")
     until(lambda: "cannot be reached" in (job.desk.job(waiting)["progress"] or {}).get("message", ""))
     with site.app().stores.main.transaction() as tx:
-        assert tx.job(job.id).lease_expires_at > tx.now()
+        until(lambda: tx.job(job.id).lease_expires_at > tx.now())  # The worker still renews it.
     assert (job.desk.job(job.id)["status"], all(map(alive, job.processes))) == ("running", True)
     slurm.start_controller() if outage == "stopped" else slurm.daemons["slurmctld"].resume()
     assert job.desk.ended(waiting)["status"] == "succeeded"

@@ -18,7 +18,7 @@ def generation(site, job_id):
     ("number", "executor"), [(signal.SIGTERM, "slurm"), (signal.SIGKILL, "slurm"), (signal.SIGKILL, "local")]
 )
 def test_the_next_worker_picks_a_job_up_whichever_executor_it_has(site, slurm, number, executor):
-    site.set(lease_seconds=1)
+    site.set(lease_seconds=3)
     worker, desk, marks = site.worker(), site.desk(), site.marks()
     job_id = desk.submit("hold", marks=marks)
     (process,) = marks.processes()
@@ -52,7 +52,7 @@ def test_a_worker_that_finds_its_job_adopted_by_another_lets_it_run(site):
 
 
 def test_a_slurm_worker_settles_what_a_local_one_left(site):
-    site.set(executor="local", lease_seconds=1)
+    site.set(executor="local", lease_seconds=5)
     worker, desk, marks = site.worker(), site.desk(), site.marks()
     job_id = desk.submit("hold", marks=marks)
     until(marks.starts)
