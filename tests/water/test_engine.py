@@ -52,7 +52,7 @@ def test_a_tank_level_can_be_set_in_mid_run():
     with Engine(TOWN) as engine:
         (tank,) = engine.network.tanks
         engine.set_times(duration_s=2000)
-        steps = engine.steps([1000], lambda t: engine.set_node(Node.TANK_LEVEL, tank, 99) if t == 1000 else None)
+        steps = engine.steps([1000], lambda t: engine.set_levels([tank], [99]) if t == 1000 else None)
         levels = {time_s: engine.node(Node.PRESSURE, tank) for time_s in steps}
     assert list(levels) == [0, 900, 1000, 1800, 2000]
     assert levels[1000] == pytest.approx(5.5)

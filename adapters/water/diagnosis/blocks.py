@@ -1,11 +1,15 @@
-"""Readings averaged over blocks of time, and the statistics that burst location and leak search share."""
+"""Readings averaged over blocks of time, for burst location and leak search."""
+
+from typing import Any
 
 import attrs
 import numpy as np
 
-from ..network import Floats, Indices
+from ..network import Floats, Indices, Mask
 from .model import Leaks, Linear, Model, State
 from .tracking import Track
+
+_LASTING = 3
 
 
 @attrs.frozen(eq=False)
@@ -22,16 +26,20 @@ class Block:
         return Linear.mean([model.linearise(state, leaks, stir) for state in self.states], self.weights)
 
 
-def average(track: Track, rows: Indices, noise: Floats) -> Block:
+def average(track: Track, rows: Indices, noise: Floats, most: int = 2) -> Block:
+    """`most` limits the states."""
+    found: dict[bytes, list[int]] = {}
+    for at, row in enumerate(rows.tolist()):
+        found.setdefault(track.configurations[row].tobytes(), []).append(at)
+    groups = sorted(found.values(), key=len, reverse=True)
     residuals = np.ma.masked_invalid(track.residuals[rows])
-    middle = np.ma.median(residuals, axis=0)
-    reach = 5 * np.maximum(1.48 * np.ma.median(np.abs(residuals - middle), axis=0), noise)
-    residuals = np.ma.masked_where((np.abs(residuals - middle) > reach).filled(True), residuals)  # Spikes.
+    spikes = _spikes(residuals, noise)
+    for group in groups:  # The model's error changes with the pumps, and that is no spike.
+        if len(group) >= _LASTING:
+            spikes[group] = _spikes(residuals[group], noise)
+    residuals = np.ma.masked_where(spikes, residuals)
     counts = residuals.count(axis=0)
-    groups: dict[bytes, list[int]] = {}
-    for row in rows.tolist():
-        groups.setdefault(track.configurations[row].tobytes(), []).append(row)
-    common = sorted(groups.values(), key=len, reverse=True)[:2]
+    common = [rows[group] for group in groups[:most]]
     sizes = np.array([len(group) for group in common])
     return Block(
         residual=residuals.mean(axis=0).filled(0),
@@ -41,15 +49,11 @@ def average(track: Track, rows: Indices, noise: Floats) -> Block:
     )
 
 
+def _spikes(residuals: Any, noise: Floats) -> Mask:
+    apart = np.abs(residuals - np.ma.median(residuals, axis=0))
+    return (apart > 5 * np.maximum(1.48 * np.ma.median(apart, axis=0), noise)).filled(True)
+
+
 def _most_typical(outputs: Floats) -> int:
     outputs = np.nan_to_num(outputs)
     return int(np.square(outputs - outputs.mean(axis=0)).sum(axis=1).argmin())
-
-
-def gram(columns: Floats) -> Floats:
-    return columns @ columns.T
-
-
-def probabilities(log_odds: Floats) -> Floats:
-    odds = np.exp(log_odds - log_odds.max())
-    return odds / odds.sum()

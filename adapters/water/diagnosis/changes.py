@@ -12,7 +12,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from ..network import Floats, Indices
-from .blocks import gram, probabilities
+from .algebra import gram, probabilities
 from .timestamps import DAY_S
 
 LEARNING_S = 3 * 3600  # No alarm comes sooner after the first reading, or after a change.
@@ -50,6 +50,7 @@ class _Normal:
     def __init__(self, series: Series, residuals: Floats, rows: slice, windows: list[int]) -> None:
         self.series, self.residuals = series, residuals
         features, known = series.features[rows], np.isfinite(residuals[rows])
+        self.reach = features.min(axis=0) - np.ptp(features, axis=0), features.max(axis=0) + np.ptp(features, axis=0)
         weight = min(series.step_s / 3600, 1)  # Readings within an hour share their demand errors.
         ridge = np.eye(features.shape[1])
         normal = np.array([weight * gram(features[mask].T) + ridge for mask in known.T])
@@ -71,8 +72,11 @@ class _Normal:
         self.single = self.covariances[1]
 
     def errors(self, rows: slice) -> Floats:
-        """A missing reading gets the value that the other sensors imply, so that it says nothing."""
-        errors = self.residuals[rows] - self.series.features[rows] @ self.coefficients
+        """A missing reading gets the value that the other sensors imply, so that it says nothing.
+
+        The regression is not followed far beyond what it has seen.
+        """
+        errors = self.residuals[rows] - np.clip(self.series.features[rows], *self.reach) @ self.coefficients
         errors[:, self.silent] = np.nan
         precision = np.linalg.inv(self.single)
         for row in np.flatnonzero(np.isnan(errors).any(axis=1)):
@@ -146,7 +150,8 @@ def find_changes(series: Series, threshold: float, progress: Callable[[float], N
 
 def _describe(normal: _Normal, first: int, alarm: int, window: int, hindsight: int) -> Change:
     """With hindsight: when it began, whether it lasted, and what it looks like."""
-    errors = normal.errors(slice(first, alarm + 1 + hindsight))
+    blank = np.isnan(normal.residuals[alarm + 1 : alarm + 1 + hindsight]).all(axis=1)
+    errors = normal.errors(slice(first, alarm + 1 + (int(blank.argmax()) if blank.any() else hindsight)))
     at = alarm - first
     weights, _ = normal.filters(window)
     scores = errors[max(at - window + 1, 0) : at + 1].mean(axis=0) @ weights

@@ -9,7 +9,7 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.linalg.lapack import dpotri  # pyright: ignore[reportAttributeAccessIssue]
 
 from ..network import Floats
-from .blocks import gram
+from .algebra import gram
 from .view import View
 
 _OFFSET_M = 0.03

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from ....domain.errors import Code, Failure
 from ....domain.pictures import Chart, Curve, Mark, Panel
 from ....ports.calculation import Context
 from ..network import Floats, Indices
+from .algebra import gram
 from .arguments import BurstDetection
-from .blocks import gram
 from .changes import LEARNING_S, Change, Series, find_changes
 from .measurements import Readings
 from .model import Linear, Model
@@ -19,6 +20,8 @@ from .timestamps import DAY_S
 from .tracking import Track, follow
 
 _NODES_MAX = 1000
+_VACUUM_M = -10.0
+_SLIP_M = 0.01
 _MEANINGS = {
     "recovery": "Less water is leaving than before, as after a repair.",
     "sensor": "One sensor shifted alone, which suggests a fault in it.",
@@ -43,6 +46,9 @@ def run_burst_detection(arguments: BurstDetection, context: Context) -> dict[str
             pilot(model, readings),
             progress=lambda share: context.progress(0.8 * share, "Following the readings"),
         )
+        modelled = np.nan_to_num(track.outputs[:, : len(model.nodes)], nan=-np.inf)
+        failing = (modelled[:, np.median(modelled, axis=0) > 0] < _VACUUM_M).any(axis=1)
+        track.residuals[failing] = np.nan
         noise, version = track.noise(model), model.engine.version
         series = _series(model, readings, track, noise)
     changes, levels = find_changes(
@@ -62,7 +68,7 @@ def run_burst_detection(arguments: BurstDetection, context: Context) -> dict[str
                         float(change.shift[at] * noise[at]), 3
                     ),
                 }
-                for at in np.argsort(-np.abs(change.shift))[:5]
+                for at in np.argsort(-np.abs(change.shift[: len(noise)]))[:5]
             ],
         }
         if change.kind == "burst" and times[change.alarm] < settled_s:
@@ -73,6 +79,11 @@ def run_burst_detection(arguments: BurstDetection, context: Context) -> dict[str
         else:
             others.append({"kind": change.kind, "meaning": _MEANINGS[change.kind], **found})
     notes = [*readings.warnings, *scale_warnings(model, readings, track)]
+    if failing.any():
+        notes.append(
+            f"{failing.sum()} readings, the first at {clock.text(times[failing][0])}, were not judged, because the "
+            "model has impossible suction at a gauge then. Check its pumps, controls and tanks with run_simulation."
+        )
     if others:
         notes.append(f"{len(others)} other changes are not counted as bursts: see /other_changes.")
     if unsettled := [other["start"] for other in others if other["kind"] == "unsettled"]:
@@ -105,19 +116,38 @@ def _series(model: Model, readings: Readings, track: Track, noise: Floats) -> Se
     mean = Linear.mean(parts, np.full(len(parts), 1 / len(parts)))
     junctions = model.network.junctions
     nodes = np.union1d(junctions[:: len(junctions) // _NODES_MAX + 1], np.intersect1d(model.nodes, junctions))
-    demands = np.hstack([mean.demand_errors, mean.pattern_errors / 2])[:sensors] / noise[:, None]
-    swings = np.hstack([part.pattern_errors for part in parts])[:sensors] / 2 / len(parts) ** 0.5 / noise[:, None]
-    drifts = _drifts(track.times_s, track.residuals / noise, mean.to_level[:sensors] / noise[:, None])
+    tanks, balances = _balances(model, track)
+    rows = np.concatenate([np.arange(sensors), sensors + tanks])
+    step_s = float(np.median(np.diff(track.times_s)))
+    scales = np.concatenate([noise, noise[model.level_sensors] * 2**0.5 / (model.rise[tanks] * step_s)])[:, None]
+    residuals = np.hstack([track.residuals, balances]) / scales.T
+    demands = np.hstack([mean.demand_errors, mean.pattern_errors / 2])[rows] / scales
+    swings = np.hstack([part.pattern_errors for part in parts])[rows] / 2 / len(parts) ** 0.5 / scales
+    drifts = _drifts(track.times_s, residuals[:, :sensors], mean.to_level[:sensors] / noise[:, None])
+    misses = mean.model_errors[sensors + tanks] / 3 / scales[sensors:]
     wall_s = readings.clock.wall_s(track.times_s).astype(np.intp)
     return Series(
         times_s=wall_s,
-        residuals=track.residuals / noise,
-        signatures=mean.to_outflow[:sensors, nodes] * model.burst_lps / noise[:, None],
+        residuals=residuals,
+        signatures=mean.to_outflow[rows][:, nodes] * model.burst_lps / scales,
         demand_covariance=gram(demands),
-        slow_covariance=gram(swings) + gram(drifts),
+        slow_covariance=gram(swings) + block_diag(gram(drifts), gram(misses)),
         features=_features(wall_s, track.outputs[:, :sensors] / noise, track),
-        step_s=float(np.median(np.diff(track.times_s))),
+        step_s=step_s,
     )
+
+
+def _balances(model: Model, track: Track) -> tuple[Indices, Floats]:
+    """The tanks whose levels are read, and how much more flowed into each than modelled since the last reading.
+
+    A burst beside a tank moves no gauge, but drains it. The step in which a pump switched tells nothing.
+    """
+    tanks = np.searchsorted(model.network.tanks, model.nodes[model.level_sensors])
+    gained_m = np.diff(track.corrections_m[:, tanks] + track.residuals[:, model.level_sensors], axis=0)
+    steps_s = np.diff(track.times_s)[:, None]
+    balances = np.pad(gained_m / (model.rise[tanks] * steps_s), ((1, 0), (0, 0)), constant_values=np.nan)
+    slipped = track.slips_m2[:, tanks] > _SLIP_M**2
+    return tanks, np.where(slipped, np.nan, balances)
 
 
 def _drifts(times_s: Indices, residuals: Floats, to_level: Floats) -> Floats:
@@ -148,7 +178,7 @@ def _chart(
 ) -> Chart:
     bursts = [change for change in changes if change.kind == "burst"]
     moved = np.abs(bursts[0].shift) if bursts else np.abs(np.nan_to_num(series.residuals)).std(axis=0)
-    x, sensor = series.times_s, int(moved.argmax())
+    x, sensor = series.times_s, int(moved[: len(readings.names)].argmax())
     panels = [
         Panel(
             readings.label(sensor),

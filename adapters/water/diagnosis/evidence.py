@@ -6,7 +6,7 @@ A pattern that model error could make counts for little, and readings from befor
 import numpy as np
 
 from ..network import Floats, Indices
-from .blocks import probabilities
+from .algebra import probabilities
 from .covariance import Covariance
 from .view import View
 

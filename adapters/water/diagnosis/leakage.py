@@ -12,8 +12,8 @@ from ....domain.pictures import Chart, Curve, Layer, Panel
 from ....ports.calculation import Context
 from ..maps import Sheet
 from ..network import Floats, Indices
+from .algebra import gram, probabilities
 from .arguments import LeakageIdentification
-from .blocks import gram, probabilities
 from .leak_search import Leak, Search
 from .measurements import Readings
 from .model import Leaks, Model

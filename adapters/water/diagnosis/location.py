@@ -10,8 +10,8 @@ from ....domain.pictures import Chart, Curve, Mark, Panel
 from ....ports.calculation import Context
 from ..maps import Sheet
 from ..network import Floats, Indices, Network
+from .algebra import probabilities
 from .arguments import BurstLocation
-from .blocks import probabilities
 from .evidence import Evidence
 from .measurements import Readings
 from .model import Leaks, Model

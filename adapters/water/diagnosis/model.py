@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from ..engine import Engine, EngineError, Link, Node, Option
 from ..network import Floats, Indices, LinkKind, Mask, Network
+from .outages import impossible
 from .sensitivity import Solution, respond
 
 Singles = Any  # An array in single precision, where that halves the time or the memory.
@@ -75,6 +76,9 @@ class Solver:
         self.network, self.nodes, self.links = engine.network, nodes, links
         engine.set_option(Option.ACCURACY, min(engine.option(Option.ACCURACY), accuracy))
         engine.set_option(Option.UNBALANCED, 10)
+        controlled = sorted(engine.controlled_links())
+        self.switched = np.union1d(controlled, self.network.pumps).astype(np.intp)
+        self.by_hand = ~np.isin(self.switched, controlled)
         self.drains_lps = np.zeros(len(self.network.tanks))  # The tanks' shares of leaks on their pipes.
         self._handles: dict[int, tuple[int, int]] = {}
         self._outflows: dict[int, float] = {}
@@ -97,17 +101,26 @@ class Solver:
         """Solve at the present time of a run."""
         try:
             self.engine.solve()
-        except EngineError:  # Often numerical, and cured by damping.
-            self.engine.set_option(Option.DAMP_LIMIT, 0.01)
-            self.engine.solve()
+        except EngineError:
+            self._solve_afresh()
         for _ in range(5):  # After a switch it may run out of trials with wild flows, which would empty the tanks.
             if not self.engine.balanced():
                 self.engine.solve()
 
+    def _solve_afresh(self) -> None:
+        """The failure is often numerical. Damping cures it, but not from the flows that it has left."""
+        engine, levels_m, switches = self.engine, self.levels_m(), self.switches()
+        engine.set_option(Option.DAMP_LIMIT, 0.01)
+        engine.restart()
+        engine.set_levels(self.network.tanks, levels_m)
+        for at in np.flatnonzero(switches != self.switches()):
+            self.switch(self.switched[at], switches[at], Link.STATUS, Link.SETTING)
+        engine.solve()
+
     def outputs(self) -> Floats:
         engine, network = self.engine, self.network
         pressures = engine.nodes(Node.HEAD)[self.nodes] - network.elevations_m[self.nodes]
-        pressures[pressures < -100] = np.nan  # Cut off from every source.
+        pressures[impossible(pressures)] = np.nan
         flows = engine.links(Link.FLOW)[self.links] if len(self.links) else ()
         return np.concatenate([pressures, flows, engine.nodes(Node.DEMAND)[network.tanks] - self.drains_lps])
 
@@ -115,7 +128,7 @@ class Solver:
         tanks = self.network.tanks
         return np.array([self.engine.node(Node.HEAD, tank) for tank in tanks]) - self.network.elevations_m[tanks]
 
-    def switches(self, links: Indices) -> Floats:
+    def switches(self) -> Floats:
         def read(link: int, kind: int) -> float:
             if kind < LinkKind.PUMP:
                 return self.engine.link(Link.STATUS, link)
@@ -124,7 +137,8 @@ class Solver:
                 return setting
             return VALVE_OPEN * bool(self.engine.link(Link.STATUS, link))
 
-        return np.array(list(map(read, links.tolist(), self.network.link_kinds[links].tolist())), dtype=float)
+        kinds = self.network.link_kinds[self.switched]
+        return np.array(list(map(read, self.switched.tolist(), kinds.tolist())), dtype=float)
 
     def switch(self, link: int, to: float, status: Link, setting: Link) -> None:
         if to > 0 and self.network.link_kinds[link] >= LinkKind.PUMP:
@@ -141,14 +155,11 @@ class Model(Solver):
         engine, network = self.engine, self.network
         self.source = source
         self.sensors = len(nodes) + len(links)
+        self.level_sensors = np.flatnonzero(np.isin(nodes, network.tanks))
         self.burst_lps = typical_burst_lps(network)
-        controlled = sorted(engine.controlled_links())
-        self.switched = np.union1d(controlled, network.pumps).astype(np.intp)
-        self.by_hand = ~np.isin(self.switched, controlled)
         self.triggers = [
             Trigger(self.switched.tolist().index(link), on, network.tanks.tolist().index(tank), level_m, direction)
             for link, on, tank, level_m, direction in engine.level_controls()
-            if network.link_kinds[link] <= LinkKind.PUMP
         ]
         engine.disable_controls(self.switched)
         self.lowest_m, self.highest_m, full_m3, diameters = (
@@ -180,28 +191,32 @@ class Model(Solver):
         """The switches that can flip alone or together, and each one's value when on, from a day's run."""
         if not len(self.switched):
             return [], np.zeros(0)
-        run, seen = Solver(self.source, self.nodes, self.links, accuracy=0.01), []
+        run, seen = Solver(self.source, self.nodes, self.links), []
         with run.engine as engine:
             engine.set_times(duration_s=86400)
             engine.start()
             while not seen or engine.advance():
                 run.step()
-                seen.append(run.switches(self.switched))
+                seen.append(run.switches())
         history = np.array(seen).T
         groups: dict[bytes | int, list[int]] = {}
-        for at in np.flatnonzero(self.network.link_kinds[self.switched] <= LinkKind.PUMP).tolist():
-            changes = np.diff(history[at] > 0)
+        is_valve, shut = np.isin(self.switched, self.network.valves), (history == 0).any(axis=1)
+        shut[[trigger.switch for trigger in self.triggers if not trigger.on]] = True
+        for at in np.flatnonzero(shut | ~is_valve).tolist():  # A valve whose controls only reset it does not flip.
+            changes = np.diff(history[at] != 0)
             groups[at] = [at]
             if changes.any():
                 groups.setdefault(changes.tobytes(), []).append(at)
         distinct = dict.fromkeys(map(tuple, [*groups.values(), *self.twins]))
-        return [np.array(group) for group in distinct], np.where(history.any(axis=1), history.max(axis=1), 1)
+        highest = history.max(axis=1)
+        running = np.where(highest > 0, highest, np.where(is_valve, VALVE_OPEN, 1))
+        return [np.array(group) for group in distinct if set(group) <= groups.keys()], running
 
     def solve(self, state: State, leaks: Leaks) -> Floats:
         """The outputs; NaN if the state has no solution."""
         self.leak(leaks)
         moved = state.levels_m != self._state.levels_m
-        self.engine.set_nodes(Node.TANK_LEVEL, self.network.tanks[moved], state.levels_m[moved])
+        self.engine.set_levels(self.network.tanks[moved], state.levels_m[moved])
         for at in np.flatnonzero(state.switches != self._state.switches):
             self.switch(self.switched[at], state.switches[at], Link.INITIAL_STATUS, Link.INITIAL_SETTING)
         self._state = state
@@ -243,6 +258,10 @@ class Model(Solver):
         """The tanks that are full or empty, which shuts their pipes one way."""
         return np.minimum(levels_m - self.lowest_m, self.highest_m - levels_m) < 1e-4
 
+    def configuration(self, state: State) -> Mask:
+        """Which switches are on, then which tanks are full or empty."""
+        return np.concatenate([state.switches != 0, self.at_limit(state.levels_m)])
+
     def on_pipes(self, by_node: Floats) -> Floats:
         """From responses to an outflow at each node, those to one in the middle of each pipe."""
         start, end = self.network.link_ends[self.network.pipes].T
@@ -274,7 +293,7 @@ class Model(Solver):
         heads = self.engine.nodes(Node.HEAD)
         more = self.engine.links(Link.FLOW)[pumps] / faster - flow
         less = gain - (heads[end] - heads[start]) / faster**2
-        usual = np.abs(gain) / np.maximum(flow, 0.01)
+        usual = np.abs(gain) / np.maximum(flow, self.burst_lps)  # One that pumps into a dead end would feed a burst.
         clear = (np.abs(more) > 1e-4 * flow) & (more * less > 0)
         return np.where(clear, less / np.where(clear, more, 1), usual)
 

@@ -1,4 +1,4 @@
-"""Tells the zeros that a dead logger writes from real ones."""
+"""Tells what a dead logger writes from real readings."""
 
 from typing import Any
 
@@ -6,8 +6,13 @@ import numpy as np
 import pandas as pd
 
 from ....domain.errors import Code, Failure
-from ..network import Network
+from ..network import Floats, Mask, Network
 from .timestamps import Clock
+
+
+def impossible(pressures_m: Floats) -> Mask:
+    """No main has them. A model gives them to a node that no source reaches, or to an inflow with nowhere to go."""
+    return (pressures_m < -100) | (pressures_m > 2000)
 
 
 def without_outages(frame: Any, network: Network, clock: Clock, step_s: int, notes: list[str]) -> Any:
@@ -18,6 +23,10 @@ def without_outages(frame: Any, network: Network, clock: Clock, step_s: int, not
         np.array([noun == "node" and at in chosen for noun, at in frame.columns])
         for chosen in (set(network.junctions), set(network.tanks))
     )
+    wild = impossible(values) & gauges & ~impossible(frame.median().to_numpy())  # Else the unit is wrong.
+    if wild.any():
+        notes.append(f"{wild.sum()} pressures, such as {values[wild][0]:.4g} m, are impossible, and taken for gaps.")
+        frame = frame.mask(wild)
     if not zero[:, gauges | tanks].any():
         return frame
     present = np.isfinite(values[:, gauges])

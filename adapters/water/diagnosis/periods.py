@@ -7,7 +7,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ..network import Floats
-from .blocks import average, gram
+from .algebra import gram
+from .blocks import average
 from .model import Leaks, Model, Singles
 from .tracking import Track
 

@@ -29,10 +29,11 @@ def pilot(model: Model, readings: Readings) -> Floats:
 
 def scale_warnings(model: Model, readings: Readings, track: Track) -> list[str]:
     """Names sensors that are far from the model. If most gauges are, the unit is wrong: that is refused."""
-    read, modelled = (
+    residual, modelled = (
         np.ma.median(np.ma.masked_invalid(values), axis=0).filled(np.nan)
-        for values in (track.residuals + track.outputs[:, : model.sensors], track.outputs[:, : model.sensors])
+        for values in (track.residuals, track.outputs[:, : model.sensors])
     )
+    read = modelled + residual  # Its own median could fall on the other side of a pump's step.
     is_flow = np.arange(model.sensors) >= len(model.nodes)
     allowed = np.where(is_flow, 0.5 * np.abs(modelled) + 5 * model.burst_lps, 0.15 * np.abs(modelled) + 2)
     far = np.abs(read - modelled) > allowed

@@ -102,7 +102,7 @@ class Switcher:
     def _moved(self, move: int, state: State) -> State:
         if move < len(self.groups):
             members, switches = self.groups[move], state.switches.copy()
-            switches[members] = np.where(switches[members] > 0, 0, self.running[members])
+            switches[members] = np.where(switches[members] != 0, 0, self.running[members])
             return attrs.evolve(state, switches=switches)
         tank, levels = move - len(self.groups), state.levels_m.copy()
         low, high = self.model.lowest_m[tank], self.model.highest_m[tank]
@@ -112,7 +112,7 @@ class Switcher:
 
     def _key(self, move: int, state: State) -> tuple[int, bytes]:
         if move < len(self.groups):
-            return move, (state.switches[self.groups[move]] > 0).tobytes()
+            return move, (state.switches[self.groups[move]] != 0).tobytes()
         return move, self.model.at_limit(state.levels_m)[move - len(self.groups)].tobytes()
 
     def _effect(self, move: int, state: State, outputs: Floats, leaks: Leaks) -> Floats:
@@ -138,8 +138,10 @@ class _Prior:
         self.costs = np.where(model.by_hand, _MANUAL_COST, _RULE_COST)
         self.costs[[trigger.switch for trigger in model.triggers]] = _MANUAL_COST
         self.nearest: dict[int, Trigger] = {}
-        self.pending = {t for t in model.triggers if t.on != (expected.switches[t.switch] > 0)}
+        self.pending = {t for t in model.triggers if t.on != (expected.switches[t.switch] != 0)}
         for trigger in model.triggers:
+            if trigger not in self.pending and not self.fresh[trigger.switch]:
+                continue  # It acted long ago, and cannot put the switch back.
             if (cost := _TRIGGER_COST + self._distance(trigger)) < self.costs[trigger.switch]:
                 self.costs[trigger.switch], self.nearest[trigger.switch] = cost, trigger
         self.costs[self.fresh] *= 0.3  # Staying put is likelier.
@@ -173,9 +175,7 @@ class _Prior:
 
     def _is_next(self, trigger: Trigger) -> bool:
         """Whether it has only just acted, or no other would act before it as its tank goes that way."""
-        if trigger not in self.pending:
-            return bool(self.fresh[trigger.switch])
-        return not any(
+        return trigger not in self.pending or not any(
             other.direction == trigger.direction and trigger.direction * (trigger.level_m - other.level_m) > 0
             for other in self.pending
             if other.tank == trigger.tank

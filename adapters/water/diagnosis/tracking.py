@@ -12,14 +12,16 @@ import attrs
 import numpy as np
 from scipy.linalg import block_diag, cho_factor, cho_solve
 
-from ..engine import Link, Node
+from ..engine import Link
 from ..network import Floats, Indices, Mask
+from .algebra import gram
 from .measurements import Readings
 from .model import Leaks, Model, Singles, Solver, State
 from .switching import Reading, Switcher
 from .timestamps import DAY_S
 
 _BIAS_MEMORY_S = 6 * 3600
+_LOOKALIKE_LIFE_S = 2 * 3600  # A bias that looks like a wrong level or pump must fade, or it would hide one for good.
 _ANYWHERE_COST = 15.0  # In chi-square. With wide doubts about many tanks, the filter easily loses its way.
 
 Row = tuple[Any, ...]  # One reading's part of a `Track`, without its time.
@@ -34,7 +36,7 @@ class Track:
     outputs: Floats
     levels_m: Floats
     switches: Floats
-    configurations: Mask  # Which switches are on, then which tanks are full or empty.
+    configurations: Mask
     corrections_m: Floats  # How far each tank has been moved so far, against its own water balance.
     slips_m2: Floats  # The variance that each balance gained since the last reading, as when a pump switched.
 
@@ -104,6 +106,7 @@ class _Local:
     lasting: Floats  # Covariances of the sensors' errors.
     passing: Floats
     misjudged: Floats  # From switches that are wrong, and too faint to be put right.
+    lookalike: Floats  # Takes from the biases what wrong levels or switches would cause too.
     inflow_errors_lps: Floats
     hidden: Mask  # The tanks whose level one reading does not give within 0.2 m.
 
@@ -128,7 +131,7 @@ class _Follower:
         levels = np.clip(guide.levels_m() + self.owed_lps * model.rise * step, model.lowest_m, model.highest_m)
         guide.leak(leaks)
         guide.step()
-        expected = State(time, levels, guide.switches(model.switched))
+        expected = State(time, levels, guide.switches())
         state, outputs = expected, model.solve(expected, leaks) if self.owed_lps.any() else guide.outputs()
         local = self._local(state, leaks)
         slips = self._predict(local, step)
@@ -139,9 +142,8 @@ class _Follower:
         state, outputs = choice.state, choice.outputs
         slips = slips + self._allow_for_switching(state, outputs, local, step)
         self.corrections = self.corrections + state.levels_m - levels
-        config = np.concatenate([state.switches > 0, model.at_limit(state.levels_m)])
         residual = values - outputs[: model.sensors]
-        row = residual, outputs, state.levels_m, state.switches, config, self.corrections, slips
+        row = residual, outputs, state.levels_m, state.switches, model.configuration(state), self.corrections, slips
         corrected = self._corrected(state, residual, local, keep=True)
         for tank, level in choice.shown_levels_m:
             if local.hidden[tank]:  # Sensors are the better guide: the real controls may differ from the model's.
@@ -185,7 +187,7 @@ class _Follower:
         )
 
     def _local(self, state: State, leaks: Leaks) -> _Local:
-        key = (state.switches > 0).tobytes(), state.time_s % DAY_S // (4 * 3600)
+        key = self.model.configuration(state).tobytes(), state.time_s % DAY_S // (4 * 3600)
         if key in self.locals:
             return self.locals[key]
         if self.latest and state.time_s - self.latest[0] < 3 * 3600 and not self.switcher.few:
@@ -195,14 +197,17 @@ class _Follower:
         bursts = linear.to_outflow * self.model.burst_lps
         errors = np.square(linear.model_errors[sensors:]).sum(axis=1) + np.square(bursts[sensors:]).max(axis=1) / 4
         transfers = self.model.across_switches(bursts[:sensors])
+        noise = np.diag(np.square(self.noise))
+        of_state = gram(linear.to_level[:sensors]) + gram(transfers)
         local = _Local(
             design=np.hstack([linear.to_level[:sensors], np.eye(sensors)]),
             bursts=bursts[:sensors].astype(np.float32),
-            lasting=linear.model_errors[:sensors] @ linear.model_errors[:sensors].T
-            + bursts[:sensors] @ bursts[:sensors].T / bursts.shape[1]
-            + np.diag(np.square(self.noise) * ~np.isin(np.arange(sensors), self._level_sensors())),
-            passing=passing @ passing.T + np.diag(np.square(self.noise)),
-            misjudged=transfers @ transfers.T,
+            lasting=gram(linear.model_errors[:sensors])
+            + gram(bursts[:sensors]) / bursts.shape[1]
+            + noise * ~np.isin(np.arange(sensors), self.model.level_sensors),
+            passing=gram(passing) + noise,
+            misjudged=gram(transfers),
+            lookalike=np.linalg.solve(of_state + noise, of_state).T,
             inflow_errors_lps=np.sqrt(errors),
             hidden=np.linalg.norm(linear.to_level[:sensors] / self.noise[:, None], axis=0) < 1 / 0.2,
         )
@@ -210,9 +215,6 @@ class _Follower:
             del self.locals[next(iter(self.locals))]
         self.locals[key], self.latest = local, (state.time_s, local)
         return local
-
-    def _level_sensors(self) -> Indices:
-        return np.flatnonzero(np.isin(self.model.nodes, self.model.network.tanks))
 
     def _predict(self, local: _Local, step: int) -> Floats:
         """Let the filter's doubt grow over a step. Returns the slips of full or empty tanks, and of gaps."""
@@ -222,6 +224,10 @@ class _Follower:
             return np.zeros(self.tanks)
         drift = np.square(local.inflow_errors_lps * model.rise) * step * max(step, 2 * 3600)
         self.covariance[tanks, tanks] += np.minimum(drift, np.maximum(span**2 - self.covariance[tanks, tanks], 0))
+        kept = np.eye(model.sensors) + np.expm1(-step / _LOOKALIKE_LIFE_S) * local.lookalike
+        self.bias = kept @ self.bias
+        self.covariance[self.tanks :] = kept @ self.covariance[self.tanks :]
+        self.covariance[:, self.tanks :] = self.covariance[:, self.tanks :] @ kept.T
         self.covariance[self.tanks :, self.tanks :] += local.lasting * min(step / _BIAS_MEMORY_S, 1)
         return np.where(model.at_limit(self.last[0].levels_m) | (step > 3 * 3600), np.square(span / 10), 0.0)
 
@@ -277,7 +283,7 @@ class _Follower:
     def _steer(self, state: State, expected: State, outputs: Floats) -> None:
         """Give the guide the corrected state. Where its controls refuse, the tanks get the difference."""
         model, guide = self.model, self.guide
-        guide.engine.set_nodes(Node.TANK_LEVEL, model.network.tanks, state.levels_m)
+        guide.engine.set_levels(model.network.tanks, state.levels_m)
         self.owed_lps = -guide.drains_lps
         overruled = np.flatnonzero(state.switches != expected.switches)
         for at in overruled:
@@ -289,5 +295,5 @@ class _Follower:
             or (model.at_limit(state.levels_m) != model.at_limit(expected.levels_m)).any()
         ):
             guide.step()
-            if not np.array_equal(guide.switches(model.switched), state.switches):
+            if not np.array_equal(guide.switches(), state.switches):
                 self.owed_lps = self.owed_lps + np.nan_to_num(outputs - guide.outputs())[model.sensors :]

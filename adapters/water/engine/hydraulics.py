@@ -7,6 +7,8 @@ from .model import Model
 from .project import LIBRARY, EngineError
 from .quantities import Alert, Option
 
+_PRESENT = 11  # EN_HTIME
+
 
 class Hydraulics(Model):
     alert = Alert.NONE  # Of the latest solution.
@@ -17,6 +19,12 @@ class Hydraulics(Model):
             self._call("openH")
         self._call("initH", (0 if warm and self._solving else 10) + save)
         self._solving = True
+
+    def restart(self) -> None:
+        """Go back to the initial flows, levels and statuses, but stay at the present time."""
+        time = self._get(c_long, "gettimeparam", _PRESENT)
+        self.start()
+        self._call("settimeparam", _PRESENT, c_long(time))
 
     def solve(self) -> int:
         """Solve at the present time, and return it. May be repeated after a change. Sets `alert`."""

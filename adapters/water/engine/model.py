@@ -78,21 +78,18 @@ class Model(Project):
         return self._bulk("getnodevalues", value, len(self.network.node_ids), self._node_factor(value))
 
     def set_node(self, value: Node, node: int, to: float) -> None:
-        values = [value]
-        if value == Node.TANK_LEVEL and node in self.network.tanks:
-            # A measured level may lie just outside the tank, and rounding alone can put a full one there.
-            low, high = self.node(Node.MIN_LEVEL, node) + _HAIR_M, self.node(Node.MAX_LEVEL, node) - _HAIR_M
-            if low >= high:
-                return
-            if not low + 1e-6 < to < high - 1e-6:  # EPANET shuts a tank's pipes only if level and limit are equal.
-                limit, to = (Node.MAX_LEVEL, high) if to > (low + high) / 2 else (Node.MIN_LEVEL, low)
-                values = [value, limit, value]
-        for each in values:
-            self._call("setnodevalue", int(node) + 1, each, c_double(to / self._node_factor(value)))
+        self._call("setnodevalue", int(node) + 1, value, c_double(to / self._node_factor(value)))
 
-    def set_nodes(self, value: Node, nodes: ArrayLike, to: ArrayLike) -> None:
-        for node, number in _pairs(nodes, to):
-            self.set_node(value, node, number)
+    def set_levels(self, tanks: ArrayLike, levels_m: ArrayLike) -> None:
+        """A measured level may lie just outside its tank, and rounding alone can put a full one there."""
+        for tank, level_m in _pairs(tanks, levels_m):
+            low, high = self.node(Node.MIN_LEVEL, tank) + _HAIR_M, self.node(Node.MAX_LEVEL, tank) - _HAIR_M
+            if low + 1e-6 < level_m < high - 1e-6:
+                self.set_node(Node.TANK_LEVEL, tank, level_m)
+            elif low < high:  # EPANET shuts a tank's pipes only if level and limit are equal.
+                limit, level_m = (Node.MAX_LEVEL, high) if level_m > (low + high) / 2 else (Node.MIN_LEVEL, low)
+                for value in (Node.TANK_LEVEL, limit, Node.TANK_LEVEL):
+                    self.set_node(value, tank, level_m)
 
     def link(self, value: Link, link: int) -> float:
         return self._get(c_double, "getlinkvalue", int(link) + 1, value) * self._link_factor(value, link)

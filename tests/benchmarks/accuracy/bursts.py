@@ -35,7 +35,7 @@ def plain_matching(place, flow):
         for time in run.engine.steps(range(0, 3 * DAY, 900)):
             pressures[time] = run.outputs()[: len(nodes)]
             if time in hours:
-                states.append(State(time, run.levels_m(), run.switches(model.switched)))
+                states.append(State(time, run.levels_m(), run.switches()))
         trials = [{}, *({int(pipe): flow} for pipe in network.pipes)]
         solved = np.mean([[model.solve(state, leaks)[: len(nodes)] for leaks in trials] for state in states], axis=0)
     effects = np.nan_to_num(solved[1:] - solved[0])
