@@ -50,7 +50,6 @@ class _Normal:
     def __init__(self, series: Series, residuals: Floats, rows: slice, windows: list[int]) -> None:
         self.series, self.residuals = series, residuals
         features, known = series.features[rows], np.isfinite(residuals[rows])
-        self.reach = features.min(axis=0) - np.ptp(features, axis=0), features.max(axis=0) + np.ptp(features, axis=0)
         weight = min(series.step_s / 3600, 1)  # Readings within an hour share their demand errors.
         ridge = np.eye(features.shape[1])
         normal = np.array([weight * gram(features[mask].T) + ridge for mask in known.T])
@@ -72,11 +71,8 @@ class _Normal:
         self.single = self.covariances[1]
 
     def errors(self, rows: slice) -> Floats:
-        """A missing reading gets the value that the other sensors imply, so that it says nothing.
-
-        The regression is not followed far beyond what it has seen.
-        """
-        errors = self.residuals[rows] - np.clip(self.series.features[rows], *self.reach) @ self.coefficients
+        """A missing reading gets the value that the other sensors imply, so that it says nothing."""
+        errors = self.residuals[rows] - self.series.features[rows] @ self.coefficients
         errors[:, self.silent] = np.nan
         precision = np.linalg.inv(self.single)
         for row in np.flatnonzero(np.isnan(errors).any(axis=1)):

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 
 from ....domain.errors import Code, Failure
 from ....domain.pictures import Chart, Curve, Mark, Panel
@@ -124,14 +123,13 @@ def _series(model: Model, readings: Readings, track: Track, noise: Floats) -> Se
     demands = np.hstack([mean.demand_errors, mean.pattern_errors / 2])[rows] / scales
     swings = np.hstack([part.pattern_errors for part in parts])[rows] / 2 / len(parts) ** 0.5 / scales
     drifts = _drifts(track.times_s, residuals[:, :sensors], mean.to_level[:sensors] / noise[:, None])
-    misses = mean.model_errors[sensors + tanks] / 3 / scales[sensors:]
     wall_s = readings.clock.wall_s(track.times_s).astype(np.intp)
     return Series(
         times_s=wall_s,
         residuals=residuals,
         signatures=mean.to_outflow[rows][:, nodes] * model.burst_lps / scales,
         demand_covariance=gram(demands),
-        slow_covariance=gram(swings) + block_diag(gram(drifts), gram(misses)),
+        slow_covariance=gram(swings) + np.pad(gram(drifts), (0, len(tanks))),
         features=_features(wall_s, track.outputs[:, :sensors] / noise, track),
         step_s=step_s,
     )

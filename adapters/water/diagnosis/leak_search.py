@@ -8,13 +8,11 @@ import attrs
 import numpy as np
 
 from ..network import Floats
-from .model import Singles
+from .leak_errors import calibrate
 
 _NEEDED = 50.0  # Chi-square that a leak must explain: it is the best of about a million tried.
 _GROWTH_COST = 8.0
 _END_COST = 20.0
-_RANK = 160
-_ODD = 2.0  # A period that fits this many times worse than usual begins to lose weight.
 
 
 @attrs.frozen
@@ -53,9 +51,9 @@ class Search:
         """[period, row], [period, row, pipe] and [period, row, cause of lasting error], all whitened."""
         self.count, self.smallest_lps = len(residuals), smallest_lps
         self._signatures, self._residuals = signatures, residuals
-        self._basis, weights = _error_basis(errors, self._left(known), signatures)
-        self._residuals = residuals = residuals * weights[:, None]
-        signatures *= weights[:, None, None]
+        self._basis, whiten = calibrate(errors, self._left(known), signatures)
+        self._residuals = residuals = (whiten @ residuals[..., None])[..., 0]
+        self._signatures = signatures = whiten.astype(np.float32) @ signatures
         self.absorbed = self._basis.transpose(0, 2, 1) @ signatures  # [period, direction, pipe]
         self.energy = np.square(signatures).sum(axis=1)
         self.pulls = self._correlate(residuals)
@@ -175,33 +173,3 @@ class _Rest:
         rise = best(search.rise_shares * lasting[end], search.rise_costs)
         end = best(search.rise_shares[rise] * lasting, _END_COST * np.isfinite(ends))
         return attrs.evolve(search.rises[rise], end=float(ends[end]))
-
-
-def _error_basis(errors: Floats, left: Floats, signatures: Floats) -> tuple[Singles, Floats]:
-    """The basis of lasting error, and a weight for each period, which the basis includes.
-
-    A period that neither model error nor one more leak explains, as when the pumps ran unusually, gets a low weight.
-    """
-    flat = errors.reshape(-1, errors.shape[2])
-    probes = np.random.default_rng(0).standard_normal((len(flat), min(_RANK, *flat.shape)), dtype=np.float32)
-    reduced = (flat @ np.linalg.qr(flat.T @ probes)[0]).astype(float).reshape(*left.shape, -1)
-    energy, weights = np.square(signatures).sum(axis=1) + 1e-9, np.ones((len(left), 1))
-    for _ in range(3):
-        basis = _absorber(reduced * weights[..., None], left * weights)
-        free = (left - basis @ np.tensordot(left * weights, basis, 2) / weights).astype(np.float32)
-        by_a_leak = (np.square(free[:, None, :] @ signatures)[:, 0] / energy).max(axis=1)
-        misfits = np.maximum((np.square(free).sum(axis=1) - by_a_leak) / left.shape[1], 0.5)
-        weights = np.minimum(_ODD * np.median(misfits) / misfits, 1)[:, None]
-    return _absorber(reduced * weights[..., None], left * weights).astype(np.float32), weights[:, 0]
-
-
-def _absorber(errors: Floats, left: Floats) -> Floats:
-    """Q such that I - QQ' is the inverse of I + kEE'.
-
-    k says how much worse than usual this model is: the likeliest value, given what the leaks have `left`.
-    """
-    flat = errors.reshape(left.size, -1)
-    squares, turns = np.linalg.eigh(flat.T @ flat)
-    squares, shown = np.maximum(squares, 0), np.square(left.ravel() @ flat @ turns)
-    scale = min((1, 2, 4, 8, 16), key=lambda k: (np.log1p(k * squares) - shown / (1 / k + squares)).sum())
-    return (flat @ (turns / np.sqrt(1 / scale + squares))).reshape(errors.shape)

@@ -215,7 +215,8 @@ class _Survey:
             + sum(flow * period.signature(int(np.searchsorted(pipes, pipe))) for pipe, flow in self.tracked[at].items())
             for at in around
         ]
-        residuals = np.ma.masked_invalid(np.concatenate(parts) / self.noise)
+        running = int(np.interp(leak.history.end, np.arange(len(firsts)), firsts)) - firsts[around[0]]
+        residuals = np.ma.masked_invalid(np.concatenate(parts)[: max(running, 2)] / self.noise)
         residuals = (residuals - residuals.mean(axis=0)).filled(0)
         signature, scatter, before = period.signature(leak.slot) / self.noise, residuals, np.arange(1, len(residuals))
         along = steps = np.zeros(0)

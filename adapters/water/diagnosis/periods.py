@@ -14,6 +14,7 @@ from .tracking import Track
 
 _OFFSET_M = 0.05
 _LEVEL_ERROR_M = 0.1
+_NODES_SOLVED = 8000  # A block's states, times nodes.
 
 
 class Period:
@@ -24,7 +25,8 @@ class Period:
         self.model = model
         demands = model.total_demand_lps(track.times_s)
         parts = np.split(np.argsort(demands, kind="stable"), [max(len(demands) // 3, 1)])
-        self._blocks = [average(track, rows, noise) for rows in parts]
+        states = int(np.clip(_NODES_SOLVED // len(model.network.node_ids), 2, 8))
+        self._blocks = [average(track, rows, noise, states) for rows in parts]
         self._shares = np.array([len(rows) for rows in parts]) / len(demands)
         span_s = track.times_s[-1] - track.times_s[0]
         self._hours = np.maximum(self._shares * span_s / 3600, 1)
