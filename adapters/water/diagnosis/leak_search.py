@@ -13,6 +13,7 @@ from .leak_errors import calibrate
 _NEEDED = 50.0  # Chi-square that a leak must explain: it is the best of about a million tried.
 _GROWTH_COST = 8.0
 _END_COST = 20.0
+_AS_GOOD = 16.0
 
 
 @attrs.frozen
@@ -39,6 +40,7 @@ class Leak:
     flow_lps: float = 0.0  # When fully grown.
     explained: float = 0.0  # Chi-square.
     log_odds: Floats = attrs.field(factory=lambda: np.zeros(0))  # Of each pipe being the one.
+    latest_start: float = 0.0  # That the readings allow.
 
     def flows_lps(self, count: int) -> Floats:
         return self.flow_lps * self.history.shares(count)
@@ -81,7 +83,10 @@ class Search:
             if not worthy:
                 break
             leaks = self._settle([*leaks, max(worthy, key=lambda leak: leak.explained)], newest=6)
-        return leaks
+        return [
+            attrs.evolve(leak, latest_start=_Rest(self, leaks[:at] + leaks[at + 1 :]).latest_start(leak))
+            for at, leak in enumerate(leaks)
+        ]
 
     def _settle(self, leaks: list[Leak], newest: int = 0) -> list[Leak]:
         """Refit each leak against the others, the newest first, and drop those that are not worth keeping."""
@@ -155,21 +160,30 @@ class _Rest:
         slot = int(explained.argmax())
         return Leak(slot, history, pulls[slot] / sizes[slot], explained[slot], explained / 2 / search.scatter)
 
+    def latest_start(self, leak: Leak) -> float:
+        """Of all the histories that fit about as well as the best."""
+        search = self.search
+        fits = self._fits(leak.slot, search.rise_shares * History(0, end=leak.history.end).shares(search.count))
+        return max(search.rises[at].start for at in np.flatnonzero(fits >= fits.max() - _AS_GOOD * search.scatter))
+
     def _shape(self, leak: Leak) -> History:
         """The best history for a pipe: its end, its rise, and its end again."""
-        search, count, history = self.search, self.search.count, leak.history
-        shared, absorbed = self.overlaps[:, :, leak.slot], search.absorbed[:, :, leak.slot].astype(float)
-        energy = search.energy[:, leak.slot]
-        products = np.diag(energy * (1 + 1e-5) + 1e-9) - absorbed @ absorbed.T - shared.T @ self.inverse @ shared
+        search, count = self.search, self.search.count
 
         def best(shares: Floats, costs: Floats) -> int:
-            sizes = np.maximum((shares @ products * shares).sum(axis=1), 1e-9)
-            explained = np.maximum(shares @ self.pulls[:, leak.slot], 0) ** 2 / sizes
-            return int(np.where(shares.sum(axis=1) > 0.7, explained - costs * search.scatter, -np.inf).argmax())
+            return int((self._fits(leak.slot, shares) - costs * search.scatter).argmax())
 
         ends = np.append(np.arange(1, count, 0.25), np.inf)
         lasting = np.clip(ends[:, None] - np.arange(count), 0, 1)
-        end = best(attrs.evolve(history, end=np.inf).shares(count) * lasting, _END_COST * np.isfinite(ends))
+        end = best(attrs.evolve(leak.history, end=np.inf).shares(count) * lasting, _END_COST * np.isfinite(ends))
         rise = best(search.rise_shares * lasting[end], search.rise_costs)
         end = best(search.rise_shares[rise] * lasting, _END_COST * np.isfinite(ends))
         return attrs.evolve(search.rises[rise], end=float(ends[end]))
+
+    def _fits(self, slot: int, shares: Floats) -> Floats:
+        """The chi-square that a leak in one pipe explains, for each row of shares."""
+        shared, absorbed = self.overlaps[:, :, slot], self.search.absorbed[:, :, slot].astype(float)
+        energy = self.search.energy[:, slot]
+        products = np.diag(energy * (1 + 1e-5) + 1e-9) - absorbed @ absorbed.T - shared.T @ self.inverse @ shared
+        sizes = np.maximum((shares @ products * shares).sum(axis=1), 1e-9)
+        return np.where(shares.sum(axis=1) > 0.7, np.maximum(shares @ self.pulls[:, slot], 0) ** 2 / sizes, -np.inf)

@@ -181,7 +181,7 @@ class _Survey:
                 if stages and distances[other.slot] <= 100:
                     history = attrs.evolve(other.history, end=max(other.history.end, leak.history.end))
                     stronger = max(leak, other, key=lambda one: one.explained)
-                    found[at] = attrs.evolve(stronger, history=history), flows + others
+                    found[at] = attrs.evolve(stronger, history=history, latest_start=other.latest_start), flows + others
                     break
             else:
                 found.append((leak, flows))
@@ -193,7 +193,8 @@ class _Survey:
             # The first trickle is lost in the noise, so it surely runs only once it has a tenth of its peak.
             grown = min(history.growth, min(history.end, count) - history.start)
             earliest = self._text(history.start)
-            start = self._text(history.start + max(grown * 0.1 ** (1 / history.power), min(1, grown)))
+            visible = history.start + max(grown * 0.1 ** (1 / history.power), min(1, grown))
+            start = self._text(max(visible, min(leak.latest_start + 0.5, history.end)))
         elif history.start:
             earliest, start = map(self.readings.clock.text, self._onset_s(leak))
         else:
