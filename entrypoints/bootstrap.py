@@ -93,7 +93,6 @@ class App:
             lease_s=settings.lease_seconds,
             # A beat also finds a cancel whose hint was lost, so one comes at least every poll.
             heartbeat_s=min(settings.heartbeat_seconds, settings.poll_seconds, settings.lease_seconds / 3),
-            slot_freed=slot_freed,
         )
         return Supervisor(
             post,
@@ -107,6 +106,7 @@ class App:
             settings.executor,
             settings.slurm_concurrency if settings.executor is Executor.SLURM else settings.concurrency,
             settings.worker_projects,
+            slot_freed,
         )
 
     def close(self) -> None:

@@ -26,7 +26,6 @@ class _Work:
 
     def __init__(self) -> None:
         self._news: queue.SimpleQueue[bool] = queue.SimpleQueue()  # True for one job; False for any number.
-        self._backlog = False
 
     def announce(self) -> None:
         self._news.put(True)
@@ -34,18 +33,15 @@ class _Work:
     def look(self) -> None:
         self._news.put(False)
 
-    def wait(self, timeout_s: float) -> None:
-        """For one thread at a time."""
-        if not self._backlog:
-            self._backlog = True
-            with suppress(queue.Empty):
-                self._backlog = not self._news.get(timeout=timeout_s)
+    def wait(self, timeout_s: float) -> bool:
+        """For one thread at a time. Returns whether more than one job may be waiting."""
+        several = True
+        with suppress(queue.Empty):
+            several = not self._news.get(timeout=timeout_s)
         while not self._news.empty():
             self._news.get()
-            self._backlog = True
-
-    def exhausted(self) -> None:
-        self._backlog = False
+            several = True
+        return several
 
 
 class Worker:
@@ -58,10 +54,12 @@ class Worker:
         self._idle_s = idle_s
         self._supervision = app.stores.main.supervision()
         self._work = _Work()
-        self._supervisor = app.supervisor(self._supervision, self._work.look)
+        self._supervisor = app.supervisor(self._supervision, self._slot_freed)
         self._news: queue.SimpleQueue[bool] = queue.SimpleQueue()  # True for a signal. Safe in a signal handler.
-        self._claiming = threading.Lock()
-        self._spare_threads = threading.Semaphore(0)  # Those that wait for their turn to claim.
+        self._vacancy = threading.Event()
+        self._claims: set[object] = set()  # The slots of those under way.
+        self._waiting = threading.Lock()
+        self._spare_threads = threading.Semaphore(0)  # Those that wait for their turn to look for work.
         self._leaving = False
         self._busy_at = time.monotonic()
         self._upkeep: dict[str, threading.Thread] = {}
@@ -150,31 +148,49 @@ class Worker:
         elif status is Status.CANCEL_REQUESTED and (execution := self._supervisor.executions.get(job_id)):
             execution.wake()
 
+    def _slot_freed(self) -> None:
+        self._vacancy.set()
+        self._work.look()
+
     def _take_jobs(self) -> None:
-        """One thread at a time looks for work. It sees its job through, and leaves the looking to a spare one."""
+        """One thread at a time waits for work and a slot. It sees its job through, and a spare one waits next."""
         while True:
-            with self._claiming:
-                execution = self._next()
-            if execution is None:
-                return
+            with self._waiting:
+                several = self._work.wait(self._settings.poll_seconds)
+                if (slot := self._reserve()) is None:
+                    self._work.look()  # So that the next thread learns it at once.
+                    return
             if not self._spare_threads.acquire(blocking=False):
                 _spawn(self._take_jobs)
-            self._see_through(execution)
+            if execution := self._claim(slot):
+                if several:
+                    self._work.look()
+                self._see_through(execution)
             self._spare_threads.release()
 
-    def _next(self) -> Execution | None:
+    def _reserve(self) -> object | None:
+        """None once the worker is leaving."""
         while True:
-            self._work.wait(self._settings.poll_seconds)
+            self._vacancy.clear()
             if self._leaving:
                 return None
-            try:
-                if self._wanted() and (execution := self._supervisor.claim()):
-                    return execution
-            except Unavailable:
-                pass  # The main thread reports it.
-            except Exception:
-                _log.exception("claim failed")
-            self._work.exhausted()
+            if slot := self._supervisor.reserve():
+                self._claims.add(slot)
+                return slot
+            self._vacancy.wait()
+
+    def _claim(self, slot: object) -> Execution | None:
+        execution = None
+        try:
+            execution = self._supervisor.claim(slot, wanted=self._wanted)
+        except Unavailable:
+            pass  # The main thread reports it.
+        except Exception:
+            _log.exception("claim failed")
+        self._claims.remove(slot)
+        if execution is None:
+            self._vacancy.set()
+        return execution
 
     def _see_through(self, execution: Execution) -> None:
         _note("job taken", execution.job)
@@ -190,8 +206,6 @@ class Worker:
         finally:
             self._busy_at = time.monotonic()
             self._supervisor.release(execution)
-            if execution.occupies_slot:
-                self._work.look()
             if self._leaving or (self._idle_s and not self._wanted()):
                 self._news.put(False)
 
@@ -204,9 +218,10 @@ class Worker:
 
     def _drain(self) -> None:
         self._leaving = True
-        self._work.look()
-        with self._claiming:  # A claim that was under way is now among the executions.
-            pass
+        self._slot_freed()  # Wakes the thread that waits.
+        with self._waiting:
+            while self._claims:  # Then what they have claimed is among the executions.
+                time.sleep(0.01)
         with suppress(Unavailable):
             if self._supervision.hold():
                 self._report(draining=True)

@@ -166,8 +166,8 @@ def remove(path: str) -> None:
         return os.unlink(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except OSError:
-        if os.path.islink(path) or not os.path.isdir(path):
+    except OSError as error:  # For a folder, macOS reports a want of permission.
+        if error.errno != errno.EISDIR and (os.path.islink(path) or not os.path.isdir(path)):
             raise
     with suppress(OSError):
         return os.rmdir(path)

@@ -43,7 +43,6 @@ class Post:
     awake_s: Callable[[], float]  # A clock that stands still while the machine sleeps.
     lease_s: float
     heartbeat_s: float
-    slot_freed: Callable[[], None]
 
 
 class Execution:
@@ -59,11 +58,12 @@ class Execution:
         job: Job,
         workspace: Workspace,
         processes: Processes,
+        free_slot: Callable[[], None],
         process: Process | None = None,
     ) -> None:
-        """`process` is given for an adopted job, which is never started again."""
+        """`free_slot` may be repeated. `process` is given for an adopted job, which is never started again."""
         self.job = job
-        self.occupies_slot = True
+        self.free_slot = free_slot
         self.cleanup_fault: str | None = None  # Known before the slot is free, and before the store has it.
         self._post = post
         self._store = store
@@ -109,13 +109,8 @@ class Execution:
         try:
             self._conclude()
         finally:
-            self._free_slot()  # It may have to wait for its database, which others need not.
+            self.free_slot()  # It may have to wait for its database, which others need not.
         return True
-
-    def _free_slot(self) -> None:
-        if self.occupies_slot:
-            self.occupies_slot = False
-            self._post.slot_freed()
 
     def _stop(self, verdict: Outcome) -> None:
         self._verdict = self._verdict or verdict
@@ -265,10 +260,10 @@ class Execution:
         pieces = self._stage() if completed else []
         if self._fenced:
             return  # The folder is for whoever holds the job now, or for the next look at leftovers.
+        fault = self.cleanup_fault = self._workspace.clean(keep_output=completed)
+        self.free_slot()  # The next job is claimed while this one's end is committed.
         log = self._workspace.log(self.job.log_bytes) if with_log else b""
         heartbeat = self._heartbeat(len(log))
-        fault = self.cleanup_fault = self._workspace.clean(keep_output=completed)
-        self._free_slot()  # The next job is claimed while this one's end is committed.
         try:
             with self._store.transaction() as tx:
                 if draft:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..access import EVERYWHERE, Project
@@ -23,7 +24,7 @@ _REMEDY = "Stop any process that still uses it, remove what its file `ledger` li
 
 
 class Supervisor:
-    """One thread at a time may `claim`, and one at a time may `maintain` each project."""
+    """One thread at a time may `reserve`, and one at a time may `maintain` each project."""
 
     def __init__(
         self,
@@ -32,7 +33,8 @@ class Supervisor:
         executors: Mapping[Executor, Processes],
         executor: Executor,
         concurrency: int,
-        served: tuple[str, ...] | None = None,
+        served: tuple[str, ...] | None,
+        slot_freed: Callable[[], None],
     ) -> None:
         self.executions: dict[str, Execution] = {}
         self.blocked: dict[str, str] = {}
@@ -43,6 +45,8 @@ class Supervisor:
         self._executors = executors
         self._executor = executor
         self._concurrency = concurrency
+        self._slots: set[object] = set()  # One for each claim under way, and for each job until its folder is clean.
+        self._slot_freed = slot_freed
         self._served = served
         self._ready: dict[str, Project] = {}  # Reachable, with leftovers checked. The longest unserved is first.
 
@@ -82,30 +86,29 @@ class Supervisor:
         self.unreachable.pop(project.name, None)
         return True
 
-    def claim(self) -> Execution | None:
-        """The next job, taking the projects in turn. The caller steps it, then calls `release`."""
-        executions = list(self.executions.values())  # Those adopted from another executor take none of these slots.
-        busy = sum(execution.occupies_slot and execution.job.executor is self._executor for execution in executions)
-        if busy >= self._concurrency or EVERYWHERE in self.blocked or not self._post.supervision.hold():
+    def reserve(self) -> object | None:
+        """A slot for `claim`, if one is free. So claims wait for their commits side by side."""
+        if len(self._slots) >= self._concurrency:
             return None
-        unclean = {execution.job.project for execution in executions if execution.cleanup_fault}
-        for project in list(self._ready.values()):
-            if project.name in self.blocked or project.name in unclean:
-                continue
-            try:
-                execution = self._claim(project)
-            except Unavailable:
-                self._ready.pop(project.name, None)  # Until `maintain` reaches it again.
-                continue
-            if execution:
-                self._ready[project.name] = self._ready.pop(project.name, project)
-                return execution
-        return None
+        self._slots.add(slot := object())
+        return slot
+
+    def claim(self, slot: object, wanted: Callable[[], bool] = lambda: True) -> Execution | None:
+        """The next job, or else the slot is free again. The caller steps the job, then calls `release`."""
+        execution = None
+        try:
+            if wanted() and EVERYWHERE not in self.blocked and self._post.supervision.hold():
+                execution = self._claim_in_turn(slot)
+        finally:
+            if execution is None:
+                self._slots.remove(slot)
+        return execution
 
     def release(self, execution: Execution) -> None:
         if execution.cleanup_fault:
             self._block(execution.job.project, [execution.cleanup_fault])
         del self.executions[execution.job.id]
+        execution.free_slot()
 
     def report(self, host: str, pid: int, setup: str, draining: bool) -> None:
         with self._stores.main.transaction() as tx:
@@ -131,7 +134,27 @@ class Supervisor:
         else:
             self.blocked.pop(scope, None)
 
-    def _claim(self, project: Project) -> Execution | None:
+    def _free(self, slot: object) -> None:
+        if slot in self._slots:
+            self._slots.remove(slot)
+            self._slot_freed()
+
+    def _claim_in_turn(self, slot: object) -> Execution | None:
+        unclean = {execution.job.project for execution in list(self.executions.values()) if execution.cleanup_fault}
+        for project in list(self._ready.values()):
+            if project.name in self.blocked or project.name in unclean:
+                continue
+            try:
+                execution = self._claim(project, slot)
+            except Unavailable:
+                self._ready.pop(project.name, None)  # Until `maintain` reaches it again.
+                continue
+            if execution:
+                self._ready[project.name] = self._ready.pop(project.name, project)
+                return execution
+        return None
+
+    def _claim(self, project: Project, slot: object) -> Execution | None:
         store = self._stores.of(project)
         with store.transaction() as tx:
             while True:
@@ -141,8 +164,8 @@ class Supervisor:
                     break
                 changes.apply(tx, job, QueueDeadlinePassed(), now)
             job = changes.apply(tx, job, Claimed(self._executor, self._post.lease_s), now)
-            workspace = self._workspaces.of(Attempt.of(job))
-            execution = Execution(self._post, store, job, workspace, self._executors[self._executor])
+            workspace, processes = self._workspaces.of(Attempt.of(job)), self._executors[self._executor]
+            execution = Execution(self._post, store, job, workspace, processes, partial(self._free, slot))
         self.executions[job.id] = execution
         return execution
 
@@ -166,7 +189,11 @@ class Supervisor:
                 job = changes.apply(tx, job, Adopted(self._post.lease_s), now)
         process = processes.recover(workspace)
         if job.open:
-            self.executions[job.id] = Execution(self._post, store, job, workspace, processes, process)
+            slot = object()
+            if job.executor is self._executor:  # A job from another executor takes none of these slots.
+                self._slots.add(slot)
+            free_slot = partial(self._free, slot)
+            self.executions[job.id] = Execution(self._post, store, job, workspace, processes, free_slot, process)
             adopted(self.executions[job.id])
             return None
         process.stop()

@@ -79,7 +79,7 @@ def test_a_job_adopted_from_a_cluster_takes_no_local_slot_and_nor_does_one_that_
     world.finish(job_id)
     waiting, world.main.faults = world.submit().job, [outage()]
     worker.step(worker.executions[job_id])
-    assert (world.stored(job_id).open, worker.supervisor.claim().job.id) == (True, waiting.id)
+    assert (world.stored(job_id).open, worker.claim().job.id) == (True, waiting.id)
 
 
 @pytest.mark.parametrize("fault", [None, "It is stuck."])
@@ -91,9 +91,10 @@ def test_the_next_job_is_claimed_once_the_last_is_clean_and_before_its_end_is_st
         world.workspaces.cleanup_faults[job_id] = fault
 
     def slot_freed():
-        seen.append((world.stored(job_id).open, world.has_result_pieces(job_id), worker.supervisor.claim().job.id))
+        worker.slot_freed = lambda: None
+        seen.append((world.stored(job_id).open, world.has_result_pieces(job_id), worker.claim().job.id))
         worker.supervisor.release(worker.executions[elsewhere.id])
-        taken = worker.supervisor.claim()
+        taken = worker.claim()
         seen.append(taken and taken.job.id)
         worker.maintain()
         seen.append(worker.supervisor.blocked.copy())
@@ -103,16 +104,26 @@ def test_the_next_job_is_claimed_once_the_last_is_clean_and_before_its_end_is_st
     assert seen == [(True, True, elsewhere.id), *([None, {"north": fault}] if fault else [waiting.id, {}])]
 
 
+def test_a_claim_under_way_has_a_slot_which_is_free_again_if_it_comes_to_nothing(world):
+    worker, job = world.worker(), world.submit().job
+    worker.maintain()
+    first, second, third = (worker.supervisor.reserve() for _ in range(3))
+    assert (third, worker.supervisor.claim(first, wanted=lambda: False)) == (None, None)
+    assert (worker.supervisor.claim(second).job.id, worker.claim()) == (job.id, None)
+    worker.supervisor.release(worker.executions[job.id])
+    assert [bool(worker.supervisor.reserve()) for _ in range(3)] == [True, True, False]
+
+
 def test_a_job_that_cannot_start_for_want_of_its_database_keeps_its_slot_for_just_its_lease(world):
     worker, job, other = world.worker(concurrency=1), world.submit().job, world.submit(CAT).job
     worker.maintain()
-    execution = worker.supervisor.claim()
+    execution = worker.claim()
     for seconds, claimed in ((LEASE_S - 1, None), (1, other.id)):
         world.wait(seconds)
         world.main.faults = [outage()] * 9
         worker.step(execution)
         world.main.faults = []
-        taken = worker.supervisor.claim()
+        taken = worker.claim()
         assert (taken and taken.job.id) == claimed
     worker.step(execution)
     job = world.stored(job.id)
@@ -176,9 +187,9 @@ def test_a_failed_clean_up_blocks_its_project_at_once_and_the_latest_fault_is_sh
     worker.step(worker.executions[job_id])
     world.submit()
     assert world.stored(job_id).error.message.endswith("the worker keeps trying.")
-    assert (worker.supervisor.claim(), worker.supervisor.blocked) == (None, {"north": "It is stuck."})
+    assert (worker.claim(), worker.supervisor.blocked) == (None, {"north": "It is stuck."})
     elsewhere = [world.submit(CAT).job.id for _ in range(2)]
-    assert [worker.supervisor.claim().job.id for _ in range(2)] == elsewhere
+    assert [worker.claim().job.id for _ in range(2)] == elsewhere
     world.workspaces.cleanup_faults[job_id] = "It is still stuck."
     world.wait(1)
     worker.maintain()
@@ -202,7 +213,7 @@ def test_a_project_that_could_not_be_looked_over_gets_no_claims(world):
     world.submit()
     world.main.faults = [outage()]
     worker.supervisor.maintain(Project("north"), None)
-    assert worker.supervisor.claim() is None
+    assert worker.claim() is None
 
 
 @pytest.mark.parametrize("when", ["claimed", "released"])
@@ -216,7 +227,7 @@ def test_a_job_that_is_claimed_or_released_during_a_look_for_leftovers_is_not_on
 
     def meanwhile():
         found = existing()
-        worker.step(worker.supervisor.claim() or worker.executions[job.id])
+        worker.step(worker.claim() or worker.executions[job.id])
         world.executors[Executor.SLURM].recover = adopted.append
         return found or existing()
 
@@ -228,7 +239,7 @@ def test_a_job_that_is_claimed_or_released_during_a_look_for_leftovers_is_not_on
 def test_a_worker_does_not_write_off_its_own_job_that_has_no_folder_yet(world):
     worker, job = world.worker(), world.submit().job
     worker.maintain()
-    worker.supervisor.claim()
+    worker.claim()
     world.wait(2 * LEASE_S)
     assert world.run(worker, job.id).status is Status.SUCCEEDED
 
@@ -277,7 +288,7 @@ def test_a_reader_leaves_alone_a_job_whose_lease_is_renewed_under_it(world):
 def test_a_cluster_job_that_is_cancelled_before_it_is_sent_has_no_start(world):
     worker, job = world.worker(executor=Executor.SLURM), world.submit().job
     worker.maintain()
-    worker.supervisor.claim().wake()
+    worker.claim().wake()
     world.jobs.cancel(ADA, job.id)
     worker.tick()
     assert (world.stored(job.id).status, world.stored(job.id).started_at) == (Status.CANCELLED, None)

@@ -124,7 +124,7 @@ def test_a_woken_execution_stops_a_cancelled_job_and_ends_it_only_once_it_is_gon
 def test_a_job_cancelled_between_claim_and_start_never_starts(world):
     worker, job = world.worker(), world.submit().job
     worker.maintain()
-    execution = worker.supervisor.claim()
+    execution = worker.claim()
     world.jobs.cancel(ADA, job.id)
     execution.wake()
     worker.tick()
@@ -305,7 +305,7 @@ def test_a_claim_whose_worker_died_before_the_start_is_never_run(world):
     worker.maintain()
     world.main.faults = [None, ("after", Death())]  # The first claim is in the personal project.
     with pytest.raises(Death):
-        worker.supervisor.claim()
+        worker.claim()
     world.wait(LEASE_S + 4)
     worker.tick()
     assert (world.stored(job.id).status, world.starts(job.id)) == (Status.INTERRUPTED, 0)
@@ -328,7 +328,7 @@ def test_a_worker_that_lost_its_lock_claims_and_renews_nothing_until_it_is_back(
 def test_a_stalled_worker_does_not_start_a_job_that_was_written_off(world):
     worker, job = world.worker(), world.submit().job
     worker.maintain()
-    execution = worker.supervisor.claim()
+    execution = worker.claim()
     worker.supervision.release()
     world.wait(60)
     assert world.jobs.get(ADA, job.id).status is Status.INTERRUPTED
@@ -344,7 +344,7 @@ def test_a_cluster_job_outlives_its_worker_and_is_adopted_at_once(world):
     assert successor.supervisor.maintain(world.directory.projects()[1], adopted.append)
     assert (adopted, world.stored(job.id).generation) == ([successor.executions[job.id]], 2)
     world.submit()
-    assert successor.supervisor.claim() is None
+    assert successor.claim() is None
     world.kill(successor)
     world.wait(500)
     assert world.jobs.get(ADA, job.id).status is Status.RUNNING
@@ -367,13 +367,13 @@ def test_an_unreachable_project_is_passed_over_until_it_answers(world):
     worker, north, south = world.worker(), world.submit().job, world.submit(CAT).job
     worker.maintain()
     world.main.faults = [None, outage()]
-    assert worker.supervisor.claim().job.id == south.id
-    assert worker.supervisor.claim() is None
+    assert worker.claim().job.id == south.id
+    assert worker.claim() is None
     world.main.faults = [outage()]
     assert not worker.supervisor.maintain(Project("north"), None)
     assert worker.supervisor.unreachable == {"north": "Project north: down"}
     worker.maintain()
-    assert (worker.supervisor.claim().job.id, worker.supervisor.unreachable) == (north.id, {})
+    assert (worker.claim().job.id, worker.supervisor.unreachable) == (north.id, {})
 
 
 @pytest.mark.parametrize("fails", [False, True])
@@ -383,7 +383,7 @@ def test_a_failed_clean_up_blocks_its_project_until_a_retry_succeeds(world, runn
     world.processes[job_id].fail("Diverged.") if fails else world.finish(job_id)
     worker.step(worker.executions[job_id])
     waiting, elsewhere = world.submit().job.id, world.submit(CAT).job.id
-    assert worker.supervisor.claim().job.id == elsewhere
+    assert worker.claim().job.id == elsewhere
     worker.tick()
     job = world.stored(job_id)
     assert (job.status, job.error.code) == (Status.FAILED if fails else Status.SUCCEEDED, Code.CLEANUP_FAILED)

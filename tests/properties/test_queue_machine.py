@@ -189,7 +189,7 @@ class Queue(RuleBasedStateMachine):
         try:
             with self.befalling(mishap):
                 if action == "claim":
-                    worker.supervisor.claim()
+                    worker.claim()
                 elif action != "step":
                     getattr(worker, action)()
                 elif worker.executions:

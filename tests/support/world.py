@@ -66,13 +66,18 @@ class Worker:
             awake_s=lambda: world.awake_s,
             lease_s=LEASE_S,
             heartbeat_s=HEARTBEAT_S,
-            slot_freed=lambda: self.slot_freed(),
         )
-        self.supervisor = Supervisor(post, world.workspaces, world.executors, executor, concurrency, served)
+        self.supervisor = Supervisor(
+            post, world.workspaces, world.executors, executor, concurrency, served, lambda: self.slot_freed()
+        )
         self.executions = self.supervisor.executions
 
     def hold(self):
         return self.deluded or self.supervision.hold()
+
+    def claim(self):
+        slot = self.supervisor.reserve()
+        return slot and self.supervisor.claim(slot)
 
     def slot_freed(self):
         """A real worker claims now, on another thread."""
@@ -90,7 +95,7 @@ class Worker:
     def tick(self):
         """A whole round: leftovers, claims, and a step of each job."""
         self.maintain()
-        while self.supervisor.claim():
+        while self.claim():
             pass
         for execution in list(self.executions.values()):
             self.step(execution)
