@@ -157,12 +157,12 @@ class Jobs:
         request = submission.request
         tx.lock_project(caller.project)
         now = tx.now()
-        if not settled and tx.due(caller.project, now, 1):
-            return ()
         if first := _by_operation(tx, caller, submission.operation_id):
             admission.check_repeat(first, request, submission.kind)
-            return Receipt(first, repeated=True)
+            return () if first.due(now) and not settled else Receipt(first, repeated=True)
         open_jobs = tx.count(Selection(caller.project, statuses=OPEN), self.open_jobs_max)
+        if open_jobs and not settled and tx.due(caller.project, now, 1):
+            return ()
         admission.check_room(open_jobs, self.open_jobs_max, paused)
         job = self._admit(tx, caller, role, submission, now)
         if missing := [file for file in request.inputs if not changes.has_file(tx, caller.project, file)]:

@@ -142,7 +142,7 @@ def test_a_job_that_waits_too_long_times_out_at_the_next_look(world, look):
         "get": lambda: world.jobs.get(ADA, job.id),
         "list": lambda: world.jobs.list(ADA, None, 1, 0),
         "submit": world.submit,
-        "claim": worker.supervisor.claim,
+        "claim": worker.claim,
     }[look]()
     job = world.stored(job.id)
     assert (job.status, job.error.code, job.effect) == (Status.TIMED_OUT, Code.QUEUE_TIMEOUT, Effect.NOT_APPLIED)
@@ -289,12 +289,22 @@ def test_a_job_gets_each_of_its_files_though_they_come_in_parts(world):
     assert [file.size for file in request.inputs] == [2 * blobs.PIECE_BYTES + 3] * 2
 
 
+@pytest.mark.parametrize("ran", [False, True])
+def test_a_retry_shows_what_time_has_done_to_its_job(world, ran):
+    job = world.submit(operation_id="op").job
+    if ran:
+        world.run(world.worker(), job.id)
+    world.wait(LIMITS.retention_s)
+    job = world.submit(operation_id="op").job
+    assert (job.status, job.result_available) == (Status.SUCCEEDED if ran else Status.TIMED_OUT, False)
+
+
 def test_a_job_is_dated_by_its_cancellation_and_by_its_purge(world):
     done = world.run(world.worker(), world.submit().job.id)
     assert world.jobs.result(ADA, done.id).job == done
     world.wait(LIMITS.retention_s)
     assert world.jobs.cancel(ADA, world.submit().job.id).finished_at == at(LIMITS.retention_s)
-    assert world.stored(done.id) == attrs.evolve(done, purged=True, updated_at=at(LIMITS.retention_s))
+    assert world.jobs.get(ADA, done.id) == attrs.evolve(done, purged=True, updated_at=at(LIMITS.retention_s))
 
 
 def test_a_list_answers_though_more_than_a_batch_of_jobs_wait_for_a_worker_to_settle_them(world):
