@@ -18,7 +18,8 @@ from .leak_search import Leak, Search
 from .measurements import Readings
 from .model import Leaks, Model
 from .periods import Period
-from .ranking import pipe_distances_m, rank
+from .ranking import NEAR_M, pipe_distances_m, rank
+from .sheets import some
 from .study import open_study, pilot, scale_warnings
 from .timestamps import DAY_S
 from .tracking import Track, follow_on
@@ -28,6 +29,7 @@ _PERIODS_AT_ONCE = 6  # Few leaks begin in so many, and each is found before the
 _NODE_STEPS_MAX = 2e7  # Readings times nodes; beyond it, readings are merged.
 _TEMPER = 4.0  # Errors last from one period to the next, so the odds are less sharp than they look.
 _PLACED = 0.5
+_DRY_SHARE = 0.05
 
 
 def run_leakage_identification(arguments: LeakageIdentification, context: Context) -> dict[str, Any]:
@@ -39,6 +41,9 @@ def run_leakage_identification(arguments: LeakageIdentification, context: Contex
         survey.run(context)
         demands = model.total_demand_lps(readings.times_s)
     leaks, suspected, curves = [], [], []
+    # There the water balance is the only witness of a leak, and it fails when the tank does.
+    dry = network.tanks[(survey.track.levels_m < model.lowest_m + 0.01).mean(axis=0) > _DRY_SHARE]
+    beside_dry = network.distances_m(dry, NEAR_M) <= NEAR_M
     for leak, flows in survey.distinct():
         # With no time before it to compare with, an old leak's place rests on the model alone.
         old = not leak.history.start and not leak.history.growth
@@ -54,13 +59,17 @@ def run_leakage_identification(arguments: LeakageIdentification, context: Contex
             "signal_to_noise": round(math.sqrt(leak.explained / survey.scatter), 1),
             "other_pipes": [network.link_ids[pipe] for pipe in pipes[1:]],
         }
-        (leaks if nearby >= _PLACED else suspected).append(found)
-        if nearby >= _PLACED:
+        placed = nearby >= _PLACED and not beside_dry[network.link_ends[pipes[0]]].any()
+        (leaks if placed else suspected).append(found)
+        if placed:
             curves.append(flows)
     _draw(context, survey, leaks, curves)
     notes = [*readings.warnings, *scale_warnings(model, readings, survey.track)]
     if suspected:
         notes.append(f"{len(suspected)} more leaks show but cannot be placed: see /suspected.")
+    if len(dry):
+        names = some([network.node_ids[tank] for tank in dry])
+        notes.append(f"Tanks run dry ({names}), which the model follows poorly. A leak beside one is only suspected.")
     if survey.scatter > 4:
         notes.append("The model fits the readings poorly, so small leaks are missed. Check its valves and patterns.")
     if np.ptp(demands) <= 0.1 * demands.max():

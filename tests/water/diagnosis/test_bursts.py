@@ -192,3 +192,28 @@ def test_pressures_alone_show_a_burst_that_lowers_a_whole_tank_zone(run, tmp_pat
     made = write_burst_readings(network, tmp_path, "p278", 10, sensors=gauges, burst_s=2 * DAY, after_s=4 * 3600)
     (event,) = run("run_burst_detection", network=network, pressures=made.pressures, ignore_columns=["T1"])["events"]
     assert event["start"] == made.burst_start
+
+
+def test_a_burst_beside_a_tank_moves_no_gauge_but_shows_in_its_water_balance(run, main, tmp_path):
+    beside = "[TANKS]\nT 50 4 0 12 8 0\n[JUNCTIONS]\nX 0 0\n[PIPES]\nDT D T 100 150 100\nTX T X 20 150 100\n"
+    main.write_text(main.read_text() + beside)
+    made = write_burst_readings(main, tmp_path, "TX", 6, sensors="AB", burst_s=3 * DAY, after_s=4 * 3600)
+    (event,) = run("run_burst_detection", network=main, pressures=made.pressures)["events"]
+    assert made.burst_start <= event["alarm"] <= made.burst_start.replace("T00", "T02")
+    assert event["flow_lps"] == pytest.approx(6, rel=0.3)
+
+
+def test_a_burst_counts_though_the_gauges_soon_read_what_is_impossible(run, main, main_readings):
+    faults = np.zeros((220, 4))
+    faults[204:] = -5e7
+    result = run("run_burst_detection", network=main, pressures=main_readings([0] * 200 + [3] * 20, faults=faults))
+    assert [event["start"] for event in result["events"]] == ["2024-03-06T02:00:00"]
+    assert "64 pressures, such as -5e+07 m, are impossible" in " ".join(result["warnings"])
+
+
+def test_readings_are_not_judged_while_the_model_itself_fails(run, main, main_readings):
+    pattern = "P 1\n" * 30 + "P 20 20\n" + "P 1\n" * 20
+    main.write_text(main.read_text().replace("D 0 2", "D 0 2 P") + "[PATTERNS]\n" + pattern)
+    result = run("run_burst_detection", network=main, pressures=main_readings([0] * 200))
+    assert result["events"] == result["other_changes"] == []
+    assert "8 readings, the first at 2024-03-05T06:00:00, were not judged" in " ".join(result["warnings"])

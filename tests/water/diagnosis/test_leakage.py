@@ -5,6 +5,7 @@ from forebay.adapters.pictures.drawing import draw
 from forebay.adapters.water.diagnosis.example import Errors, simulate, spread_sensors, write_table
 from forebay.adapters.water.diagnosis.ranking import pipe_distances_m
 from forebay.adapters.water.engine import Engine
+from support.calculations import shared
 
 DAY = 86400
 
@@ -50,3 +51,15 @@ def test_an_abrupt_and_a_growing_leak_are_found_together(run, survey):
 def test_model_error_alone_is_no_leak(survey):
     result = survey({}, 10)
     assert result["leaks"] == result["suspected"] == []
+
+
+@pytest.mark.parametrize("seed", [2, 3], ids=["in order", "tanks run dry"])
+def test_model_error_that_comes_and_goes_with_the_pumps_is_no_leak(run, tmp_path, seed):
+    network, times = shared("water/networks/Net3.inp"), np.arange(0, 30 * DAY, 1800)
+    errors = Errors(diameter=0.058, base_demand=0.058, hourly_demand=0.1, town_demand=0.03)
+    with Engine(network, tmp_path) as engine:
+        nodes, pumps = [*spread_sensors(engine.network, 15), "1", "2", "3"], ["10", "335"]
+        values = simulate(engine, nodes, pumps, times, {}, errors, np.random.default_rng(seed))
+    pressures = write_table(tmp_path / "p.csv", times, nodes, values[:, :-2])
+    flows = write_table(tmp_path / "q.csv", times, pumps, values[:, -2:])
+    assert run("run_leakage_identification", network=network, pressures=pressures, flows=flows)["leaks"] == []
