@@ -26,7 +26,8 @@ _DAY_PARTS = 6
 @attrs.frozen(eq=False)
 class Series:
     times_s: Indices  # On the wall clock, which people's habits follow.
-    residuals: Floats  # [time, sensor], in units of each sensor's noise, as are the next two.
+    residuals: Floats  # [time, sensor], in units of each sensor's noise, as are the next three.
+    absorbed: Floats  # What the filter has put down to the levels of tanks without a sensor, so far.
     signatures: Floats  # [sensor, node], for a typical burst
     demand_covariance: Floats
     slow_covariance: Floats  # Of errors that last for hours. A short history's regression takes them for rhythm.
@@ -149,6 +150,8 @@ def _describe(normal: _Normal, first: int, alarm: int, window: int, hindsight: i
     blank = np.isnan(normal.residuals[alarm + 1 : alarm + 1 + hindsight]).all(axis=1)
     errors = normal.errors(slice(first, alarm + 1 + (int(blank.argmax()) if blank.any() else hindsight)))
     at = alarm - first
+    absorbed = normal.series.absorbed[alarm : first + len(errors)]
+    errors[at:] += absorbed - absorbed[0]  # Or a burst that lowers a tank's whole zone would seem to pass.
     weights, _ = normal.filters(window)
     scores = errors[max(at - window + 1, 0) : at + 1].mean(axis=0) @ weights
     node = int(np.abs(scores).argmax())

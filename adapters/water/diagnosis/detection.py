@@ -21,6 +21,7 @@ from .tracking import Track, follow
 _NODES_MAX = 1000
 _VACUUM_M = -10.0
 _SLIP_M = 0.01
+_ECHO = 4.0  # When a pump switches, a burst's effect may change by up to so many times its first size.
 _MEANINGS = {
     "recovery": "Less water is leaving than before, as after a repair.",
     "sensor": "One sensor shifted alone, which suggests a fault in it.",
@@ -53,7 +54,7 @@ def run_burst_detection(arguments: BurstDetection, context: Context) -> dict[str
     changes, levels = find_changes(
         series, arguments.threshold, lambda share: context.progress(0.8 + 0.2 * share, "Looking for changes")
     )
-    events, others, settled_s = [], [], 0
+    events, others, settled_s, echo = [], [], 0, 0.0
     for change in changes:
         found = {
             "start": clock.text(times[change.start]),
@@ -70,11 +71,11 @@ def run_burst_detection(arguments: BurstDetection, context: Context) -> dict[str
                 for at in np.argsort(-np.abs(change.shift[: len(noise)]))[:5]
             ],
         }
-        if change.kind == "burst" and times[change.alarm] < settled_s:
+        if change.kind == "burst" and times[change.alarm] < settled_s and change.strength < echo:
             others.append({"kind": "unsettled", "meaning": _MEANINGS["unsettled"], **found, "flow_lps": None})
         elif change.kind == "burst":
             events.append(found)
-            settled_s = times[change.alarm] + DAY_S
+            settled_s, echo = times[change.alarm] + DAY_S, _ECHO * change.strength
         else:
             others.append({"kind": change.kind, "meaning": _MEANINGS[change.kind], **found})
     notes = [*readings.warnings, *scale_warnings(model, readings, track)]
@@ -127,6 +128,8 @@ def _series(model: Model, readings: Readings, track: Track, noise: Floats) -> Se
     return Series(
         times_s=wall_s,
         residuals=residuals,
+        absorbed=np.delete(track.corrections_m, tanks, axis=1)
+        @ np.delete(mean.to_level[rows] / scales, tanks, axis=1).T,
         signatures=mean.to_outflow[rows][:, nodes] * model.burst_lps / scales,
         demand_covariance=gram(demands),
         slow_covariance=gram(swings) + np.pad(gram(drifts), (0, len(tanks))),

@@ -102,7 +102,7 @@ def run_burst_location(arguments: BurstLocation, context: Context) -> dict[str, 
             **readings.extent(),
             "assumptions": "One new burst of steady flow; valves as in the model. Tank levels and pump states "
             "come from their sensors where given, and otherwise from the pressures.",
-            "limits": f"score is the expected closeness: 1 on the very pipe, 0 from {NEAR_M:.0f} m away. fit is "
+            "limits": f"score is the expected closeness: 1 on the very pipe, 0 beyond {NEAR_M:.0f} m. fit is "
             "the likelihood relative to the best. A large new draw looks like a burst. Confirm on site.",
         },
         "warnings": [*doubts, *readings.warnings, *notes],

@@ -21,7 +21,7 @@ class Ranking:
 
     probability: Floats
     nearby: Floats  # The probability that the leak is within NEAR_M.
-    score: Floats  # The expected closeness: 1 on the very pipe, falling to 0 at NEAR_M.
+    score: Floats  # The expected worth of going there: 1 on the very pipe, two thirds at NEAR_M, and 0 beyond.
 
     @property
     def order(self) -> Indices:
@@ -36,5 +36,5 @@ def rank(network: Network, probability: Floats) -> Ranking:
             distances = pipe_distances_m(network, int(network.pipes[at]), NEAR_M)
             distances[at] = np.inf
             nearby += probability[at] * (distances <= NEAR_M)
-            score += probability[at] * np.maximum(1 - distances / NEAR_M, 0)
+            score += probability[at] * np.where(distances <= NEAR_M, 1 - distances / NEAR_M / 3, 0)
     return Ranking(probability, np.minimum(nearby, 1), np.minimum(score, 1))

@@ -21,7 +21,7 @@ from .switching import Reading, Switcher
 from .timestamps import DAY_S
 
 _BIAS_MEMORY_S = 6 * 3600
-_LOOKALIKE_LIFE_S = 2 * 3600  # A bias that looks like a wrong level or pump must fade, or it would hide one for good.
+_LOOKALIKE_LIFE_S = 4 * 3600  # A bias that looks like a wrong level or pump must fade, or it would hide one for good.
 _ANYWHERE_COST = 15.0  # In chi-square. With wide doubts about many tanks, the filter easily loses its way.
 
 Row = tuple[Any, ...]  # One reading's part of a `Track`, without its time.
