@@ -207,7 +207,7 @@ class _Follower:
             + noise * ~np.isin(np.arange(sensors), self.model.level_sensors),
             passing=gram(passing) + noise,
             misjudged=gram(transfers),
-            lookalike=np.linalg.solve(of_state + noise, of_state).T,
+            lookalike=np.linalg.solve(of_state + noise, of_state).T.astype(float),
             inflow_errors_lps=np.sqrt(errors),
             hidden=np.linalg.norm(linear.to_level[:sensors] / self.noise[:, None], axis=0) < 1 / 0.2,
         )
