@@ -64,7 +64,7 @@ class Execution:
         """`free_slot` may be repeated. `process` is given for an adopted job, which is never started again."""
         self.job = job
         self.free_slot = free_slot
-        self.cleanup_fault: str | None = None  # Known before the slot is free, and before the store has it.
+        self.cleanup_fault: str | None = None  # Known before the slot is free, even if the store is down.
         self._post = post
         self._store = store
         self._workspace = workspace
@@ -261,7 +261,6 @@ class Execution:
         if self._fenced:
             return  # The folder is for whoever holds the job now, or for the next look at leftovers.
         fault = self.cleanup_fault = self._workspace.clean(keep_output=completed)
-        self.free_slot()  # The next job is claimed while this one's end is committed.
         log = self._workspace.log(self.job.log_bytes) if with_log else b""
         heartbeat = self._heartbeat(len(log))
         try:
@@ -278,6 +277,7 @@ class Execution:
         except Refused:
             return
         self.job = job
+        self.free_slot()  # No sooner, or more jobs than slots would show as running.
         if fault is None:
             self._workspace.remove()
 

@@ -45,7 +45,7 @@ class Supervisor:
         self._executors = executors
         self._executor = executor
         self._concurrency = concurrency
-        self._slots: set[object] = set()  # One for each claim under way, and for each job until its folder is clean.
+        self._slots: set[object] = set()  # One for each claim under way, and for each job until it has ended.
         self._slot_freed = slot_freed
         self._served = served
         self._ready: dict[str, Project] = {}  # Reachable, with leftovers checked. The longest unserved is first.

@@ -83,7 +83,7 @@ def test_a_job_adopted_from_a_cluster_takes_no_local_slot_and_nor_does_one_that_
 
 
 @pytest.mark.parametrize("fault", [None, "It is stuck."])
-def test_the_next_job_is_claimed_once_the_last_is_clean_and_before_its_end_is_stored(world, fault):
+def test_the_next_job_is_claimed_once_the_end_of_the_last_is_stored(world, fault):
     worker, job_id = running(world, concurrency=1)
     waiting, elsewhere, seen = world.submit().job, world.submit(CAT).job, []
     world.finish(job_id, padding="x" * 300_000)
@@ -101,7 +101,7 @@ def test_the_next_job_is_claimed_once_the_last_is_clean_and_before_its_end_is_st
 
     worker.slot_freed = slot_freed
     worker.step(worker.executions[job_id])
-    assert seen == [(True, True, elsewhere.id), *([None, {"north": fault}] if fault else [waiting.id, {}])]
+    assert seen == [(False, True, elsewhere.id), *([None, {"north": fault}] if fault else [waiting.id, {}])]
 
 
 def test_a_claim_under_way_has_a_slot_which_is_free_again_if_it_comes_to_nothing(world):
