@@ -29,7 +29,8 @@ _PERIODS_AT_ONCE = 6  # Few leaks begin in so many, and each is found before the
 _NODE_STEPS_MAX = 2e7  # Readings times nodes; beyond it, readings are merged.
 _TEMPER = 4.0  # Errors last from one period to the next, so the odds are less sharp than they look.
 _PLACED = 0.5
-_DRY_SHARE = 0.05
+_DRY_SHARE = 0.05  # Of the readings.
+_FAILING_SHARE = 0.01
 
 
 def run_leakage_identification(arguments: LeakageIdentification, context: Context) -> dict[str, Any]:
@@ -41,6 +42,7 @@ def run_leakage_identification(arguments: LeakageIdentification, context: Contex
         survey.run(context)
         demands = model.total_demand_lps(readings.times_s)
     leaks, suspected, curves = [], [], []
+    failing = _supply_fails(readings, network.junctions)
     # There the water balance is the only witness of a leak, and it fails when the tank does.
     dry = network.tanks[(survey.track.levels_m < model.lowest_m + 0.01).mean(axis=0) > _DRY_SHARE]
     beside_dry = network.distances_m(dry, NEAR_M) <= NEAR_M
@@ -59,7 +61,7 @@ def run_leakage_identification(arguments: LeakageIdentification, context: Contex
             "signal_to_noise": round(math.sqrt(leak.explained / survey.scatter), 1),
             "other_pipes": [network.link_ids[pipe] for pipe in pipes[1:]],
         }
-        placed = nearby >= _PLACED and not beside_dry[network.link_ends[pipes[0]]].any()
+        placed = nearby >= _PLACED and not failing and not beside_dry[network.link_ends[pipes[0]]].any()
         (leaks if placed else suspected).append(found)
         if placed:
             curves.append(flows)
@@ -67,6 +69,8 @@ def run_leakage_identification(arguments: LeakageIdentification, context: Contex
     notes = [*readings.warnings, *scale_warnings(model, readings, survey.track)]
     if suspected:
         notes.append(f"{len(suspected)} more leaks show but cannot be placed: see /suspected.")
+    if failing:
+        notes.append("At times most gauges lose half their pressure, which the model follows poorly: no leak is sure.")
     if len(dry):
         names = some([network.node_ids[tank] for tank in dry])
         notes.append(f"Tanks run dry ({names}), which the model follows poorly. A leak beside one is only suspected.")
@@ -96,6 +100,12 @@ def run_leakage_identification(arguments: LeakageIdentification, context: Contex
         "leaks": leaks,
         "suspected": suspected,
     }
+
+
+def _supply_fails(readings: Readings, junctions: Indices) -> bool:
+    gauges = np.ma.masked_invalid(readings.values[:, np.flatnonzero(np.isin(readings.nodes, junctions))])
+    low = (gauges < np.ma.median(gauges, axis=0) / 2).filled(False).sum(axis=1)
+    return bool((2 * low > gauges.shape[1]).mean() > _FAILING_SHARE)
 
 
 def _merged(readings: Readings, model: Model) -> Readings:

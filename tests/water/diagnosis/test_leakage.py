@@ -53,7 +53,7 @@ def test_model_error_alone_is_no_leak(survey):
     assert result["leaks"] == result["suspected"] == []
 
 
-@pytest.mark.parametrize("seed", [2, 3], ids=["in order", "tanks run dry"])
+@pytest.mark.parametrize("seed", [2, 3], ids=["in order", "supply fails"])
 def test_model_error_that_comes_and_goes_with_the_pumps_is_no_leak(run, tmp_path, seed):
     network, times = shared("water/networks/Net3.inp"), np.arange(0, 30 * DAY, 1800)
     errors = Errors(diameter=0.058, base_demand=0.058, hourly_demand=0.1, town_demand=0.03)
