@@ -10,6 +10,9 @@ from forebay.adapters.sqlite.store import SqliteStore
 from support.postgres import Cluster, Server
 from support.site import Site
 
+# Starting a server as another user takes a true fork. gRPC's handler would start threads in it, which can abort it.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
 # Seeded, so that a run fails for a reason or not at all. HYPOTHESIS_PROFILE=explore searches afresh, and shrinks.
 _FIND = [hypothesis.Phase.explicit, hypothesis.Phase.generate]  # Shrinking a history takes minutes.
 _PATIENT = {"deadline": None, "suppress_health_check": list(hypothesis.HealthCheck)}
