@@ -16,8 +16,6 @@ _SAMPLE_BYTES = 1_000_000
 
 def decode(data: bytes) -> str:
     """The text as a web browser would read it: by its byte order mark, as UTF-8 if valid, or else by a guess."""
-    if data.isascii() and b"\x1b" not in data:  # Japanese can be written in ASCII, with escapes.
-        return data.decode()
     first = re.search(rb"[\x80-\xff]", data)
     line_end = data.find(b"\n", first.start() + _SAMPLE_BYTES) if first else -1
     guess = chardetng_py.detect(data[:line_end] if line_end > 0 else data, allow_utf8=True, tld=_COUNTRY)
