@@ -31,18 +31,18 @@ _JSON_TYPES: dict[Any, str] = {
 
 
 def argument(
-    description: str,
+    description: str = "",
     *,
     default: Any = attrs.NOTHING,
     minimum: float | None = None,
     maximum: float | None = None,
     above: float | None = None,
 ) -> Any:
-    """Declare a field with a description.
+    """Declare a field with a description or bounds.
 
-    Some hosts drop bounds and defaults from a schema, so give those in the description too.
+    Some hosts drop bounds and defaults from a schema, so give those that matter in the description too.
     """
-    described: dict[str, Any] = {"description": description}
+    described: dict[str, Any] = {"description": description} if description else {}
     validators: list[Any] = []
     for keyword, bound, validator in (
         ("minimum", minimum, attrs.validators.ge),

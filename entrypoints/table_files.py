@@ -34,7 +34,7 @@ _WORKBOOK_CELLS_MAX = 2_000_000  # This many take some tens of seconds to write.
 class TableExport(Query):
     """A selection, and what its file needs beyond it."""
 
-    crs: str | None = argument("For GeoJSON, that of the model's coordinates, such as EPSG:27700.", default=None)
+    crs: str | None = argument("Such as EPSG:27700.", default=None)
 
 
 @attrs.frozen

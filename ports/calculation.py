@@ -105,6 +105,7 @@ class Calculation:
     arguments: type
     function: str  # "module:name". Only a job's process imports it, so servers start without NumPy.
     toolset: str
+    guide: str = ""  # How to read its result. The overview shows this, so that the catalogue need not.
     queued: bool = True  # If false, it is answered within the call, though still in a process of its own.
     writes: bool = False  # It saves project data, after a preview and a person's approval: see `domain.writes`.
     limit_s: float | None = None  # Its default execution limit, in place of the general one.

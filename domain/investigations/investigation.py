@@ -40,17 +40,17 @@ class Note:
 class Finding:
     """One claim of a report, with the evidence that it cites."""
 
-    statement: str = argument("One claim, in plain text.")
-    evidence_ids: tuple[str, ...] = argument("The evidence that shows it: at least one id.")
+    statement: str
+    evidence_ids: tuple[str, ...]
 
 
 @attrs.frozen(kw_only=True)
 class Conclusion:
     """How an investigation ends: with a report, or for lack of data."""
 
-    outcome: Literal["report", "insufficient_data"] = argument("insufficient_data if the question stays open.")
-    summary: str = argument("The answer in plain text, or what data is missing.")
-    findings: tuple[Finding, ...] = argument("At least one for a report.", default=())
+    outcome: Literal["report", "insufficient_data"]
+    summary: str = argument("Plain text.")
+    findings: tuple[Finding, ...] = ()
 
 
 @attrs.frozen(kw_only=True)

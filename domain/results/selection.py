@@ -13,20 +13,20 @@ Statistic = Literal["min", "max", "mean"]
 class Query:
     """The arguments that choose, reduce and rank the rows of a table."""
 
-    data_path: str = argument("The table, such as /nodes.", default="")
-    quantity: str | None = argument("A series or field, such as pressure_m.", default=None)
-    ids: tuple[str, ...] | None = argument("Only these.", default=None)
-    group: str | None = argument("Only this kind, such as junction.", default=None)
-    at: Any = argument('A number on the time axis, "18:00", "day 2 18:00" or a date.', default=None)
+    data_path: str = ""
+    quantity: str | None = None
+    ids: tuple[str, ...] | None = None
+    group: str | None = None
+    at: Any = argument('A number, "day 2 18:00" or a date.', default=None)
     start: Any = argument("As at.", default=None)
     end: Any = argument("As at.", default=None)
-    statistic: Statistic | None = argument("From start to end.", default=None)
-    below: float | None = argument("Only values under this.", default=None)
-    above: float | None = argument("Only values over this.", default=None)
-    minus_job_id: str | None = argument("Subtract this job's values.", default=None)
-    descending: bool = argument("Highest first.", default=False)
-    limit: int | None = argument("The most rows.", default=None, minimum=1)
-    offset: int = argument("Rows to skip.", default=0, minimum=0)
+    statistic: Statistic | None = None
+    below: float | None = None
+    above: float | None = None
+    minus_job_id: str | None = None
+    descending: bool = False
+    limit: int | None = argument(default=None, minimum=1)
+    offset: int = argument(default=0, minimum=0)
 
     def __attrs_post_init__(self) -> None:
         if self.at is not None and not (self.start is None and self.end is None):

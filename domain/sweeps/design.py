@@ -31,19 +31,19 @@ class Samples:
 class SweepArguments:
     """The arguments of run_sweep."""
 
-    tool: str | None = argument("A queued tool that does not write.", default=None)
-    arguments: dict[str, Any] | None = argument("What all members share.", default=None)
+    tool: str | None = None
+    arguments: dict[str, Any] | None = argument("Shared by all.", default=None)
     members: list[dict[str, Any]] | None = argument("Each overrides top-level arguments.", default=None)
     grid: dict[str, list[Any]] | None = argument(
         'Every combination, such as {"/changes/0/demand_factor": [1, 1.2]}.', default=None
     )
     samples: Samples | None = None
     collect: dict[str, Any] | None = argument(
-        "By name: a JSON Pointer to a number or series in each result, or a selection as in "
-        "query_calculation_result, whose below or above gives each row's chance. Default: the summary's numbers.",
+        "By name: a JSON Pointer to a number or series in each result, or a query_calculation_result selection. "
+        "Default: the summary's numbers.",
         default=None,
     )
-    keep_results: bool = argument("Keep each member's whole result too.", default=False)
+    keep_results: bool = False
     retry_of: str | None = argument("Alone: a sweep whose unsuccessful members are to run again.", default=None)
 
     def __attrs_post_init__(self) -> None:

@@ -29,7 +29,7 @@ _log = logging.getLogger(__name__)
 class RunOption:
     """The option that makes a calculation part of an investigation."""
 
-    run_id: str | None = argument("The investigation run that this is for, if any.", default=None)
+    run_id: str | None = argument("If in an investigation.", default=None)
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -41,15 +41,15 @@ class DirectOptions(RunOption, PartArguments):
 class QueueOptions(RunOption):
     """The options of a queued calculation."""
 
-    request_id: str | None = argument("Any unique text. A repeat with the same one gets the same job.", default=None)
+    request_id: str | None = argument("New; reuse only to retry.", default=None)
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class WriteOptions(QueueOptions):
     """The options of a calculation that writes project data."""
 
-    dry_run: bool = argument("True (the default) only previews.", default=True)
-    preview_digest: str | None = argument("From the preview. Needed, with request_id, to write.", default=None)
+    dry_run: bool = True
+    preview_digest: str | None = None
 
 
 @attrs.frozen
@@ -64,14 +64,11 @@ class CalculationTool:
         if calculation.writes:
             options = WriteOptions
             answer = self._write
-            usage = (
-                " First preview, and show the user. Then repeat with dry_run=false, the preview_digest and a "
-                "request_id: once a person has approved, that queues the write. You cannot approve it."
-            )
+            usage = " Previews first: show the user. Only a person can approve the write."
         elif calculation.queued:
             options = QueueOptions
             answer = self._submit
-            usage = " Queued: returns a receipt. Wait with get_calculation_job, then read with get_calculation_result."
+            usage = " Queued: then get_calculation_result."
         else:
             options = DirectOptions
             answer = self._answer
@@ -103,6 +100,8 @@ class CalculationTool:
             return attrs.evolve(excerpt, images=tuple(image for _, image in islice(result.images(), _PICTURES_MAX)))
 
         excerpt, evidence_id = self.context.calculations.answer(self._call(arguments, call), lambda: call.left_s, read)
+        if self.calculation.guide and options.is_overview:
+            excerpt.data["guide"] = self.calculation.guide
         if evidence_id and options.is_overview:
             excerpt.data["evidence_id"] = evidence_id
         return Reply.of(excerpt)
@@ -151,6 +150,7 @@ def _preview_reply(preview: Preview, warnings: Any) -> Reply:
         "inputs": preview.request.inputs,
         "warnings": warnings,
         "approved": preview.approved_by is not None,
-        "next": "Nothing is written yet. To write, repeat with dry_run=false, preview_digest and a request_id.",
+        "next": "Nothing is written yet. Show this to the user. To write, repeat with dry_run=false, preview_digest "
+        "and a request_id: once a person has approved, that queues the write.",
     }
     return Reply("preview", data)

@@ -25,8 +25,8 @@ _STEP = "From 0, the initial state; -1 is the last."
 class LoadArguments(ContextArguments):
     """The arguments of load_case."""
 
-    path: str | None = argument("A grid file: .EGRID, .GRID, .GRDECL or .ROFF.", default=None)
-    job_id: str | None = argument("Or a succeeded run_reservoir_simulation job.", default=None)
+    path: str | None = argument(".EGRID, .GRID, .GRDECL or .ROFF.", default=None)
+    job_id: str | None = None
 
     def __attrs_post_init__(self) -> None:
         if (self.path is None) == (self.job_id is None):
@@ -37,32 +37,32 @@ class LoadArguments(ContextArguments):
 class CaseArguments:
     """The argument that names a case."""
 
-    case: Reference = argument("The case's reference, unchanged.")
+    case: Reference = argument("Its reference.")
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class ViewArguments:
     """The argument that names a view."""
 
-    view: Reference = argument("The view's reference, unchanged.")
+    view: Reference = argument("Its reference.")
 
 
 @attrs.frozen(kw_only=True)
 class SetViewArguments(ViewArguments):
     """The arguments of set_view."""
 
-    property: str | None = argument("A cell property, such as PRESSURE, SOIL or PORO.", default=None)
+    property: str | None = argument("Such as SOIL.", default=None)
     time_step: int | None = argument(_STEP, default=None)
-    camera: Preset | None = argument("Where to look from.", default=None)
-    z_scale: float | None = argument("Vertical exaggeration, 0.01 to 1000.", default=None)
+    camera: Preset | None = None
+    z_scale: float | None = None
 
 
 @attrs.frozen(kw_only=True)
 class ExportViewArguments(ViewArguments):
     """The arguments of export_view."""
 
-    width: int = argument("In pixels, 64 to 2048 (default 1024).", default=1024, minimum=64, maximum=2048)
-    height: int = argument("In pixels, 64 to 2048 (default 768).", default=768, minimum=64, maximum=2048)
+    width: int = argument(default=1024, minimum=64, maximum=2048)
+    height: int = argument(default=768, minimum=64, maximum=2048)
 
 
 @attrs.frozen(kw_only=True)
@@ -83,7 +83,7 @@ class PlotArguments(CaseArguments):
 class StatisticsArguments(CaseArguments):
     """The arguments of read_property_statistics."""
 
-    property: str = argument("A cell property, such as PRESSURE, SOIL or PORO.")
+    property: str = argument("Such as SOIL.")
     time_step: int = argument(f"{_STEP} Default -1. A static property ignores it.", default=-1)
 
 
@@ -99,11 +99,7 @@ def offer_case_tools(tools: SessionTools) -> None:
 
         return cases_of(sessions).load_output(given.context, job.id, result)
 
-    @tools.tool(
-        "Load a grid case and its summary, from a file or from a Flow job, whose output is first copied to a "
-        "lasting folder. Earlier references become stale; the reply has the new ones, and this one as `case`.",
-        LoadArguments,
-    )
+    @tools.tool("Load a case into ResInsight, from a grid file or a succeeded Flow job.", LoadArguments)
     def load_case(given: LoadArguments, sessions: Sessions, call: Call) -> Any:
         if given.path is None:
             done = load_output(given, sessions, call)
@@ -111,18 +107,12 @@ def offer_case_tools(tools: SessionTools) -> None:
             done = cases_of(sessions).load(given.context, given.path)
         return project_reply(done.state, case=done.value)
 
-    @tools.tool(
-        "Create an oblique 3D view of a case. Earlier references become stale; the reply has the new ones, and this "
-        "one as `view`.",
-        CaseArguments,
-    )
+    @tools.tool("Create a 3D view of a case.", CaseArguments)
     def create_view(given: CaseArguments, sessions: Sessions, _: Call) -> Any:
         done = cases_of(sessions).create_view(given.case)
         return project_reply(done.state, view=done.value)
 
-    @tools.tool(
-        "A case's time steps, cell properties, summary vectors and extent (x, y, depth).", CaseArguments, read_only=True
-    )
+    @tools.tool("A case's time steps, properties, vectors and extent.", CaseArguments, read_only=True)
     def describe_case(given: CaseArguments, sessions: Sessions, _: Call) -> Any:
         found = cases_of(sessions).contents(given.case)
         steps = [step.isoformat() for step in found.time_steps]
@@ -130,17 +120,15 @@ def offer_case_tools(tools: SessionTools) -> None:
         shown = {name: paging.fitting(values, paging.DATA_COST_MAX // 3) for name, values in lists.items()}
         return shown | {"totals": {name: len(values) for name, values in lists.items()}, "extent": found.extent}
 
-    @tools.tool(
-        "Set a view's cell property, time step, camera or vertical scale. References stay valid.", SetViewArguments
-    )
+    @tools.tool("Set what a view shows.", SetViewArguments)
     def set_view(given: SetViewArguments, sessions: Sessions, _: Call) -> Any:
         return cases_of(sessions).set_view(given.view, given.property, given.time_step, given.camera, given.z_scale)
 
-    @tools.tool("A picture of a view as it is now. References stay valid.", ExportViewArguments, read_only=True)
+    @tools.tool("A picture of a view.", ExportViewArguments, read_only=True)
     def export_view(given: ExportViewArguments, sessions: Sessions, _: Call) -> Any:
         return _picture_reply(cases_of(sessions).picture(given.view, given.width, given.height))
 
-    @tools.tool("Plot a case's summary vectors in ResInsight, and get the picture.", PlotArguments)
+    @tools.tool("A picture of a case's summary vectors.", PlotArguments)
     def plot_summary(given: PlotArguments, sessions: Sessions, _: Call) -> Any:
         names, png = cases_of(sessions).plot(given.case, given.vectors)
         return _picture_reply(png, vectors=names)
@@ -155,10 +143,7 @@ def offer_case_tools(tools: SessionTools) -> None:
         return page_reply(rows, given.offset, given.limit)
 
     @tools.tool(
-        "Minimum, percentiles, maximum and mean of a cell property over the active cells, in the deck's units. "
-        "Every cell counts alike, so the mean is not weighted by volume.",
-        StatisticsArguments,
-        read_only=True,
+        "Statistics of a property over active cells, not weighted by volume.", StatisticsArguments, read_only=True
     )
     def read_property_statistics(given: StatisticsArguments, sessions: Sessions, _: Call) -> Any:
         chosen, statistics = cases_of(sessions).statistics(given.case, given.property, given.time_step)

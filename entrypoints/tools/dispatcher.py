@@ -14,6 +14,7 @@ from ...domain.errors import Code, Effect, Failure, Unavailable
 from ...domain.results import paging
 from ..settings import Settings
 from .definition import Call, Origin, Reply, Tool
+from .listing import brief
 
 ALWAYS_OFFERED = "jobs"
 _GRACE_S = 2.0  # A tool that has waited for as long as it may still needs time to say what it has found.
@@ -28,13 +29,7 @@ class Dispatcher:
     def __init__(self, tools: Iterable[Tool], settings: Settings) -> None:
         self.timeout_max_s = settings.max_request_timeout_seconds
         self.timeout_s = min(settings.request_timeout_seconds, self.timeout_max_s)
-        wait = argument(
-            f"How long this call may wait (default {self.timeout_s:g}, at most {self.timeout_max_s:g}). "
-            "It never limits or cancels a job.",
-            default=None,
-            above=0,
-            maximum=self.timeout_max_s,
-        )
+        wait = argument(default=None, above=0, maximum=self.timeout_max_s)
         self._timeout: Any = attrs.make_class("Timeout", {"timeout_seconds": wait}, frozen=True)
         self._timeout.__annotations__ = {"timeout_seconds": float | None}
         self.tools = _offered(list(tools), settings.toolsets)
@@ -45,10 +40,11 @@ class Dispatcher:
 
     def input_schema(self, tool: Tool) -> dict[str, Any]:
         parts = [schema(cls) for cls in (tool.arguments, tool.options, self._timeout)]
-        return parts[0] | {
+        whole = parts[0] | {
             "properties": {name: described for part in parts for name, described in part["properties"].items()},
             "required": [name for part in parts for name in part["required"]],
         }
+        return whole if tool.toolset == "custom" else brief(whole)  # A team's own tool is listed as it was declared.
 
     async def call(self, name: str, values: Mapping[str, Any], origin: Origin) -> Reply:
         """Answer a call within its time limit. Whatever goes wrong is raised as a `Failure`."""

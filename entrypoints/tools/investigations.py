@@ -20,24 +20,22 @@ from .views import investigation_view
 class LeaseArguments:
     """The argument that sets the length of a run's lease."""
 
-    lease_seconds: float = argument(
-        "How long the run may go without a call. Default and most: 24 h.", default=LEASE_S, minimum=1, maximum=LEASE_S
-    )
+    lease_seconds: float = argument("Idle limit; at most 24 h.", default=LEASE_S, minimum=1, maximum=LEASE_S)
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class StartArguments(LeaseArguments):
     """The arguments of start_investigation."""
 
-    question: str = argument("What is to be found out, in a sentence or two.")
-    request_id: str | None = argument("Any unique text. A repeat with the same one starts nothing new.", default=None)
+    question: str
+    request_id: str | None = argument("New; reuse only to retry.", default=None)
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class InvestigationArguments:
     """The argument that names an investigation."""
 
-    investigation_id: str = argument("From start_investigation.")
+    investigation_id: str
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -49,21 +47,21 @@ class ResumeArguments(InvestigationArguments, LeaseArguments):
 class RunArguments:
     """The argument that names an investigation's run."""
 
-    run_id: str = argument("From start_investigation or resume_investigation.")
+    run_id: str
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class NoteArguments(RunArguments):
     """The arguments of save_investigation_progress."""
 
-    notes: str | None = argument("What is known, and what is next. Without it, the call is a heartbeat.", default=None)
+    notes: str | None = None
 
 
 @attrs.frozen(kw_only=True)
 class LookupArguments:
     """The arguments of get_investigation."""
 
-    investigation_id: str | None = argument("Leave it out to list your investigations.", default=None)
+    investigation_id: str | None = None
 
 
 def investigation_tools(context: ToolContext) -> list[Tool]:
@@ -72,8 +70,8 @@ def investigation_tools(context: ToolContext) -> list[Tool]:
     tool = partial(offered.tool, repeatable=True)
 
     @tool(
-        "Begin an inquiry that will end in a report. Pass the run_id that it returns to every calculation; "
-        "reading such a result archives it as evidence, which the report can cite.",
+        "Begin an inquiry that ends in a report. Pass its run_id to each calculation: the results that you read "
+        "become evidence.",
         StartArguments,
         repeatable=False,
     )
@@ -81,17 +79,17 @@ def investigation_tools(context: ToolContext) -> list[Tool]:
         operation = operation_id(arguments.request_id, call.origin.call_id)
         return _reply(investigations.start(call.caller, arguments.question, arguments.lease_seconds, operation))
 
-    @tool("After LEASE_EXPIRED: go on with a new run_id, which inherits the jobs, evidence and notes.", ResumeArguments)
+    @tool("After LEASE_EXPIRED, go on with a new run_id.", ResumeArguments)
     def resume_investigation(arguments: ResumeArguments, call: Call) -> Reply:
         return _reply(investigations.resume(call.caller, arguments.investigation_id, arguments.lease_seconds))
 
-    @tool("Add a working note, at any time, and renew the lease.", NoteArguments)
+    @tool("Add a note, and renew the lease.", NoteArguments)
     def save_investigation_progress(arguments: NoteArguments, call: Call) -> Reply:
         return _reply(investigations.note(call.caller, arguments.run_id, arguments.notes))
 
     @tool(
-        "End an investigation for good, with a report or as insufficient_data. Refused while one of its jobs is "
-        "open. Each finding cites evidence: the evidence_id of a result that you have read, never a receipt.",
+        "End an investigation for good, once its jobs have ended. Each finding cites the evidence_id of results "
+        "that you have read.",
         Conclusion,
         options=RunArguments,
     )
@@ -99,7 +97,7 @@ def investigation_tools(context: ToolContext) -> list[Tool]:
         return _reply(investigations.conclude(call.caller, call.options.run_id, conclusion))
 
     @tool(
-        "An investigation's status, run_id, notes and evidence (/evidence/ID), or a list of yours.",
+        "An investigation's status, notes and evidence; without an id, a list.",
         LookupArguments,
         options=PartArguments,
         read_only=True,
@@ -121,12 +119,7 @@ def investigation_tools(context: ToolContext) -> list[Tool]:
         part: PartArguments = call.options
         return Reply.of(Result.of(answer).excerpt(part.data_path or path, part.offset, part.limit))
 
-    @tool(
-        "A finished investigation as one HTML page with its plots. Says where the user finds it.",
-        InvestigationArguments,
-        read_only=True,
-        slow=True,
-    )
+    @tool("Export a finished investigation as an HTML page.", InvestigationArguments, read_only=True, slow=True)
     def export_investigation_report(arguments: InvestigationArguments, call: Call) -> Reply:
         return exported(context, call, "report", arguments.investigation_id, None)
 

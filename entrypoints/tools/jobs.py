@@ -18,16 +18,16 @@ _JOBS_PER_PAGE_MAX = 100
 class LogArguments(JobArguments):
     """The arguments of get_calculation_log."""
 
-    offset: int = argument("In bytes. To follow a job, pass the last page's total.", default=0, minimum=0)
+    offset: int = argument("In bytes.", default=0, minimum=0)
 
 
 @attrs.frozen(kw_only=True)
 class JobListArguments(OffsetArguments):
     """The arguments of list_calculation_jobs."""
 
-    run_id: str | None = argument("Only the jobs of this investigation run, inherited ones too.", default=None)
-    status: Status | None = argument("Only jobs in this status.", default=None)
-    limit: int = argument("Jobs per page (default 20); fewer come if they do not fit.", default=20, minimum=1)
+    run_id: str | None = None
+    status: Status | None = None
+    limit: int = argument(default=20, minimum=1)
 
 
 def job_tools(context: ToolContext) -> list[Tool]:
@@ -35,9 +35,8 @@ def job_tools(context: ToolContext) -> list[Tool]:
     offered = Toolset(ALWAYS_OFFERED)
 
     @offered.tool(
-        "A job's status and progress. Pass wait_seconds=50 to wait for it to end, and call again "
-        "while it is queued, running or cancel_requested. It ends as succeeded, failed, cancelled, timed_out or "
-        "interrupted (its worker was lost: effects may have happened, and it is never run again).",
+        "A job's status and progress. Repeat while it is queued, running or cancel_requested. An interrupted job "
+        "may have had effects, and is never run again.",
         WaitArguments,
         read_only=True,
     )
@@ -45,7 +44,7 @@ def job_tools(context: ToolContext) -> list[Tool]:
         return Reply("task", await context.waiter.wait(call, arguments.job_id, arguments.wait_seconds))
 
     @offered.tool(
-        "Your jobs, newest first. After a lost reply or a restart, look here before you submit again.",
+        "Your jobs, newest first. After a lost reply, look here before you submit again.",
         JobListArguments,
         read_only=True,
     )
@@ -60,12 +59,7 @@ def job_tools(context: ToolContext) -> list[Tool]:
         shown = paging.fitting(context.listed(found))
         return Reply("result", shown, paging.page_of(arguments.offset, arguments.limit, total, len(shown)))
 
-    @offered.tool(
-        "Cancel a job. A queued one ends at once; a running one is cancel_requested until all its "
-        "processes are gone. It undoes nothing, and a job that has ended stays as it is.",
-        JobArguments,
-        repeatable=True,
-    )
+    @offered.tool("Cancel a job. It undoes nothing.", JobArguments, repeatable=True)
     def cancel_calculation_job(arguments: JobArguments, call: Call) -> Reply:
         return Reply("task", context.report_on(jobs.cancel(call.caller, arguments.job_id)))
 

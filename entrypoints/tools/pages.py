@@ -14,39 +14,35 @@ from .definition import Reply
 class JobArguments:
     """The argument that names a job."""
 
-    job_id: str = argument("From the receipt.")
+    job_id: str
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class WaitArguments(JobArguments):
     """The arguments that name a job, and say how long to wait for its end."""
 
-    wait_seconds: float = argument(
-        "Wait up to this long (0 to 50, default 0) for the job to end.", default=0.0, minimum=0, maximum=50
-    )
+    wait_seconds: float = argument("For its end: 0 to 50.", default=0.0, minimum=0, maximum=50)
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class OffsetArguments:
     """The argument that says where a page of a list starts."""
 
-    offset: int = argument("Where the page starts, from 0.", default=0, minimum=0)
+    offset: int = argument(default=0, minimum=0)
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class PageArguments(OffsetArguments):
     """The arguments that say where a page starts and how long it is."""
 
-    limit: int | None = argument(
-        f"Items per page (default {paging.ITEMS_DEFAULT}); fewer come if they do not fit.", default=None, minimum=1
-    )
+    limit: int | None = argument(default=None, minimum=1)
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class PartArguments(PageArguments):
     """The arguments that choose a page of any value in a result."""
 
-    data_path: str = argument("A JSON Pointer into the result, such as /summary.", default="")
+    data_path: str = argument("Such as /summary.", default="")
 
     @property
     def is_overview(self) -> bool:

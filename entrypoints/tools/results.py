@@ -19,6 +19,7 @@ from ...domain.results.shapes import find_shapes
 from ...domain.results.tables import Records, open_table
 from ...domain.results.writer import described
 from .. import job_files, table_files
+from ..bootstrap import catalogue
 from ..table_files import TableExport
 from .context import ToolContext
 from .definition import Call, Reply, Tool, Toolset
@@ -33,7 +34,7 @@ _WARNINGS_COST_MAX = paging.DATA_COST_MAX // 3
 class ReadArguments(WaitArguments):
     """The arguments that say which result to read, and how long to wait for it."""
 
-    partial: bool = argument("Read what a job has, though it has not succeeded. Never evidence.", default=False)
+    partial: bool = argument("What an unsuccessful or running job has.", default=False)
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -50,18 +51,18 @@ class QueryArguments(Query, ReadArguments):
 class PlotArguments(Query, JobArguments):
     """The arguments of plot_calculation_result."""
 
-    kind: Literal["series", "map"] | None = argument("Default: a map with at or statistic.", default=None)
+    kind: Literal["series", "map"] | None = None
     other_job_ids: tuple[str, ...] = argument("Draw their series too.", default=())
-    limit_line: float | None = argument("A line across the series.", default=None)
-    bands: tuple[float, ...] | None = argument("The limits between a map's colours.", default=None)
+    limit_line: float | None = None
+    bands: tuple[float, ...] | None = argument("Limits between a map's colours.", default=None)
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class ExportArguments(TableExport, JobArguments):
     """The arguments of export_calculation_result."""
 
-    data_path: str = argument("A table, /files/NAME, or /files (the default) for a folder of all.", default="/files")
-    path: str = argument("The new file or folder. A table's ends in .csv, .xlsx or .geojson.")
+    data_path: str = argument("A table, /files/NAME or /files.", default="/files")
+    path: str = argument("A table's ends in .csv, .xlsx or .geojson.")
 
 
 @attrs.frozen
@@ -79,6 +80,7 @@ class _Read:
 
 def result_tools(context: ToolContext) -> list[Tool]:
     jobs = context.app.jobs
+    guides = {calculation.name: calculation.guide for calculation in catalogue.built_in()}
     offered = Toolset(ALWAYS_OFFERED)
 
     def opened(call: Call, job_id: str, partial: bool = False) -> _Read | Reply:
@@ -101,9 +103,9 @@ def result_tools(context: ToolContext) -> list[Tool]:
             await context.waiter.wait(call, arguments.job_id, arguments.wait_seconds)
 
     @offered.tool(
-        "A succeeded job's result. With no data_path: its summary, its warnings and the paths that "
-        "exist. With one: that value, paged if it is a list or a map; /files/NAME.png gives a picture. "
-        "A part shown as {cut, data_path} is read at that path. Before success it returns the job instead.",
+        "A queued tool gives only a receipt: call this with wait_seconds=50 until the job has ended. Gives the "
+        "summary, warnings (tell the user) and paths; then a data_path gives values, paged, or for /files/NAME.png "
+        "a picture.",
         ResultArguments,
         read_only=True,
     )
@@ -120,14 +122,15 @@ def result_tools(context: ToolContext) -> list[Tool]:
             return attrs.evolve(Reply.of(arguments.of(result)), semantics=found.semantics)
         overview: dict[str, Any] = {"job_id": job.id} | ({"status": job.status} if found.semantics == "partial" else {})
         overview |= result.overview() | found.evidence | {"computed_from": computed_from(job, context.folder_of(job))}
+        if guide := guides.get(job.request.tool):
+            overview["guide"] = guide
         if job.receipt:
             overview["receipt"] = job.receipt
         return Reply(found.semantics, overview)
 
     @offered.tool(
-        "Filter and rank a table of a result in one call, instead of paging through it: series (/nodes, /vectors) "
-        "at a time or as a statistic over a window, or records. Gives rows with id and value, lowest first; "
-        "page.total counts all matches. Read its warnings.",
+        "Filter and rank a result's table (data_path, such as /nodes) by a quantity (pressure_m), at a time or as a "
+        "statistic from start to end. Gives id and value, lowest first. group is a kind, such as junction.",
         QueryArguments,
         read_only=True,
     )
@@ -148,11 +151,7 @@ def result_tools(context: ToolContext) -> list[Tool]:
         total = len(answered.rows)
         return Reply(found.semantics, rows, paging.page_of(arguments.offset, limit, total, len(rows)), beside=beside)
 
-    @offered.tool(
-        "Draw what query_calculation_result selects, for a report: series over time, or a map in fixed bands.",
-        PlotArguments,
-        read_only=True,
-    )
+    @offered.tool("Draw what query_calculation_result selects, as series or a map.", PlotArguments, read_only=True)
     def plot_calculation_result(arguments: PlotArguments, call: Call) -> Reply:
         found = opened(call, arguments.job_id)
         if isinstance(found, Reply):
@@ -165,8 +164,8 @@ def result_tools(context: ToolContext) -> list[Tool]:
         return Reply("result", data | found.evidence, images=(image,))
 
     @offered.tool(
-        "Write a job's files, or a table as query_calculation_result selects it, into the project folder. It never "
-        'replaces a file. Another calculation needs no export: pass it "job:JOB_ID/files/NAME".',
+        "Write a job's files, or a table as query_calculation_result selects it, to a new path. A calculation needs "
+        "no export: it takes job:JOB_ID/files/NAME.",
         ExportArguments,
         slow=True,
     )

@@ -5,7 +5,6 @@ from typing import Any, Literal
 import attrs
 
 from ...domain.access import LOCAL
-from ...domain.arguments import argument
 from ...domain.results import paging
 from ...domain.results.reader import Result
 from ...domain.writes import Saved
@@ -19,45 +18,35 @@ from .pages import OffsetArguments, PartArguments, page_reply
 class SavedArguments:
     """The arguments that name a saved scenario or placement."""
 
-    kind: Literal["scenario", "placement"] = argument("What was saved.")
-    name: str = argument("Its name.")
+    kind: Literal["scenario", "placement"]
+    name: str
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class SavedExportArguments(SavedArguments):
     """The arguments of export_saved."""
 
-    format: Literal["inp", "csv", "geojson"] | None = argument(
-        "inp for a scenario; csv (the default) or geojson for a placement.", default=None
-    )
+    format: Literal["inp", "csv", "geojson"] | None = None
 
 
 @attrs.frozen(kw_only=True)
 class SavedListArguments(OffsetArguments):
     """The arguments of list_saved."""
 
-    kind: Literal["scenario", "placement"] | None = argument("Default: both.", default=None)
+    kind: Literal["scenario", "placement"] | None = None
 
 
 def saved_tools(context: ToolContext) -> list[Tool]:
     writes = context.app.writes
     offered = Toolset("scenarios")
 
-    @offered.tool(
-        "The project's saved scenarios and sensor placements. Any water tool takes "
-        'network="scenario:NAME" in place of a file.',
-        SavedListArguments,
-        read_only=True,
-    )
+    @offered.tool("The saved scenarios and sensor placements.", SavedListArguments, read_only=True)
     def list_saved(arguments: SavedListArguments, call: Call) -> Reply:
         found = [_heading(one) for one in writes.all_saved(call.caller) if arguments.kind in (None, one.draft.kind)]
         return page_reply(found, arguments.offset)
 
     @offered.tool(
-        "A saved scenario's changes or a saved placement's sensors, with who approved it and when.",
-        SavedArguments,
-        options=PartArguments,
-        read_only=True,
+        "A saved scenario's changes, or a placement's sensors.", SavedArguments, options=PartArguments, read_only=True
     )
     def get_saved(arguments: SavedArguments, call: Call) -> Reply:
         saved = writes.saved(call.caller, arguments.kind, arguments.name)
@@ -66,12 +55,7 @@ def saved_tools(context: ToolContext) -> list[Tool]:
         )
         return Reply.of(call.options.of(Result.of(whole)))
 
-    @offered.tool(
-        "A saved scenario as an EPANET file, or a placement as CSV or GeoJSON. Says where the user "
-        "finds the file, and gives its text if that is short.",
-        SavedExportArguments,
-        read_only=True,
-    )
+    @offered.tool("Export a scenario as inp, or a placement as csv or geojson.", SavedExportArguments, read_only=True)
     def export_saved(arguments: SavedExportArguments, call: Call) -> Reply:
         return exported(context, call, arguments.kind, arguments.name, arguments.format)
 

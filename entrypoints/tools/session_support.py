@@ -24,14 +24,14 @@ _OBJECTS_COST_MAX = paging.DATA_COST_MAX - 6000  # Leaves room for the rest of a
 class SessionArguments:
     """The argument that names a session."""
 
-    session_id: str = argument("From create_session or list_sessions.")
+    session_id: str
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class ContextArguments:
     """The argument that names the state of the project that the caller has seen."""
 
-    context: SessionContext = argument("The context of the session's latest reply, unchanged.")
+    context: SessionContext = argument("From the latest reply.")
 
 
 class SessionTools:

@@ -17,14 +17,14 @@ from .session_support import ContextArguments, SessionArguments, SessionTools, p
 from .views import checkpoint_view, connection_view, object_view, session_view
 from .wells import offer_well_tools
 
-_MAKES_STALE = "Earlier contexts and references become stale; the reply has the new ones."
+_MAKES_STALE = "Earlier references become stale."
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class NameArguments:
     """The argument that gives a new session or checkpoint its name."""
 
-    name: str = argument("What you will know it by.")
+    name: str
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -36,39 +36,37 @@ class SessionPageArguments(OffsetArguments, SessionArguments):
 class AttachArguments(SessionArguments):
     """The arguments of attach_application."""
 
-    port: int = argument(
-        "ResInsight's port on this machine, such as the session's last_port.", minimum=1, maximum=65535
-    )
+    port: int = argument("Such as the session's last_port.", minimum=1, maximum=65535)
 
 
 @attrs.frozen(kw_only=True)
 class CloseArguments(SessionArguments):
     """The arguments of close_application."""
 
-    connection_id: str = argument("From the context.")
-    action: Literal["detach", "terminate"] = argument("Default: detach.", default="detach")
+    connection_id: str
+    action: Literal["detach", "terminate"] = "detach"
 
 
 @attrs.frozen(kw_only=True)
 class OpenArguments(ContextArguments):
     """The arguments of open_project."""
 
-    path: str = argument("A ResInsight project file (.rsp).")
+    path: str = argument(".rsp file.")
 
 
 @attrs.frozen(kw_only=True)
 class SaveArguments(ContextArguments):
     """The arguments of save_project."""
 
-    path: str = argument("The file to write, in an existing folder. End it in .rsp.")
-    overwrite: bool = argument("Replace the file if it exists (default false).", default=False)
+    path: str = argument(".rsp file.")
+    overwrite: bool = False
 
 
 @attrs.frozen(kw_only=True)
 class ResolveArguments:
     """The arguments of resolve_object."""
 
-    reference: Reference = argument("An object's reference, unchanged.")
+    reference: Reference
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -80,7 +78,7 @@ class CheckpointArguments(NameArguments, ContextArguments):
 class RestoreArguments(ContextArguments):
     """The arguments of restore_checkpoint."""
 
-    checkpoint_id: str = argument("From create_checkpoint or list_checkpoints.")
+    checkpoint_id: str
 
 
 def session_tools(context: ToolContext) -> list[Tool]:
@@ -100,45 +98,34 @@ def session_tools(context: ToolContext) -> list[Tool]:
 
 
 def _offer_connection_tools(tools: SessionTools) -> None:
-    @tools.tool(
-        "Create a ResInsight session, which outlives this server. Then launch or attach an application.",
-        NameArguments,
-    )
+    @tools.tool("Create a lasting ResInsight session. Then launch or attach an application.", NameArguments)
     def create_session(given: NameArguments, sessions: Sessions, _: Call) -> Any:
         return session_view(sessions.create(given.name), None)
 
-    @tools.tool("Your ResInsight sessions, newest first.", OffsetArguments, read_only=True)
+    @tools.tool("Your ResInsight sessions.", OffsetArguments, read_only=True)
     def list_sessions(given: OffsetArguments, sessions: Sessions, _: Call) -> Any:
         return page_reply(
             [session_view(session, sessions.connection_of(session)) for session in sessions.list()], given.offset
         )
 
-    @tools.tool("A session, its last_port and its connection as last seen.", SessionArguments, read_only=True)
+    @tools.tool("A ResInsight session and its connection.", SessionArguments, read_only=True)
     def get_session(given: SessionArguments, sessions: Sessions, _: Call) -> Any:
         session = sessions.get(given.session_id)
         return session_view(session, sessions.connection_of(session))
 
-    @tools.tool(
-        "Start ResInsight and connect the session to it. It runs on after you and this server have gone. "
-        "If the reply is lost, get_session shows whether it came up.",
-        SessionArguments,
-    )
+    @tools.tool("Start ResInsight for a session. If the reply is lost, see get_session.", SessionArguments)
     def launch_application(given: SessionArguments, sessions: Sessions, _: Call) -> Any:
         return _connected(sessions.launch(given.session_id))
 
     @tools.tool(
-        "Connect the session to a running ResInsight. Also the way back after LOST_CONNECTION or an effect of "
-        '"unknown": attach, and look at the project before you repeat anything.',
+        "Connect to a running ResInsight. After LOST_CONNECTION or an unknown effect, attach and inspect before you "
+        "repeat anything.",
         AttachArguments,
     )
     def attach_application(given: AttachArguments, sessions: Sessions, _: Call) -> Any:
         return _connected(sessions.attach(given.session_id, given.port))
 
-    @tools.tool(
-        "End the connection. detach leaves ResInsight running for its owner. terminate ends one that this "
-        "connection launched, without saving.",
-        CloseArguments,
-    )
+    @tools.tool("detach (default) leaves ResInsight running. terminate ends it unsaved.", CloseArguments)
     def close_application(given: CloseArguments, sessions: Sessions, _: Call) -> Any:
         if given.action == "detach":
             return connection_view(sessions.detach(given.session_id, given.connection_id))
@@ -148,15 +135,15 @@ def _offer_connection_tools(tools: SessionTools) -> None:
 
 def _offer_project_tools(tools: SessionTools) -> None:
     @tools.tool(
-        "The project's current context, and its cases, views and well paths with their references. "
-        "Call it after STALE_REFERENCE.",
+        "The project's current context and references, to pass on unchanged. A change to the project makes earlier "
+        "ones stale.",
         SessionPageArguments,
         read_only=True,
     )
     def inspect_project(given: SessionPageArguments, sessions: Sessions, _: Call) -> Any:
         return project_reply(sessions.inspect(given.session_id), given.offset)
 
-    @tools.tool("Check that a reference is still good, and describe its object.", ResolveArguments, read_only=True)
+    @tools.tool("Check a reference, and describe its object.", ResolveArguments, read_only=True)
     def resolve_object(given: ResolveArguments, sessions: Sessions, _: Call) -> Any:
         return object_view(sessions.state_of(given.reference), given.reference)
 
@@ -181,7 +168,7 @@ def _offer_checkpoint_tools(tools: SessionTools) -> None:
         done = Checkpoints(sessions).create(given.context, given.name)
         return project_reply(done.state, **checkpoint_view(done.value))
 
-    @tools.tool("The session's checkpoints, newest first.", SessionPageArguments, read_only=True)
+    @tools.tool("The session's checkpoints.", SessionPageArguments, read_only=True)
     def list_checkpoints(given: SessionPageArguments, sessions: Sessions, _: Call) -> Any:
         return page_reply(list(map(checkpoint_view, Checkpoints(sessions).list(given.session_id))), given.offset)
 

@@ -23,8 +23,7 @@ def sweep_tools(context: ToolContext, calculations: Sequence[Calculation]) -> li
 
     @offered.tool(
         f"Run up to {MEMBERS_MAX:,} variants of a queued tool as one job: listed members, a grid, or seeded samples "
-        "for a Monte Carlo study. Its result has a row for each at /members, /statistics/NAME, /influence/NAME, and "
-        "pictures. partial=true reads the rows so far.",
+        "for a Monte Carlo study. Queued: then get_calculation_result.",
         SweepArguments,
         options=QueueOptions,
         queued=True,

@@ -24,8 +24,8 @@ class AddWellArguments(CaseArguments):
     """The arguments of add_well_path."""
 
     name: str | None = argument("Up to 8 characters.", default=None)
-    targets: list[Point] | None = argument("Two or more [x, y, depth], from the top.", default=None)
-    path: str | None = argument("Or a file to import, with lines of X Y TVD MD.", default=None)
+    targets: list[Point] | None = argument("[x, y, depth], from the top.", default=None)
+    path: str | None = argument("Or a file of X Y TVD MD.", default=None)
 
     def __attrs_post_init__(self) -> None:
         designs = self.path is None
@@ -37,42 +37,38 @@ class AddWellArguments(CaseArguments):
 class WellArguments:
     """The argument that names a well path."""
 
-    well: Reference = argument("The well's reference, unchanged.")
+    well: Reference = argument("Its reference.")
 
 
 @attrs.frozen(kw_only=True)
 class TrajectoryArguments(OffsetArguments, WellArguments):
     """The arguments of read_well_trajectory."""
 
-    step: float = argument("Of measured depth (default 50).", default=50.0)
+    step: float = 50.0
 
 
 @attrs.frozen(kw_only=True)
 class PerforateArguments(WellArguments):
     """The arguments of perforate_well."""
 
-    start_md: float = argument("Measured depth.")
-    end_md: float = argument("Measured depth.")
-    diameter: float = argument("Of the wellbore, in m or ft.")
-    skin: float = argument("Default 0.", default=0.0)
+    start_md: float
+    end_md: float
+    diameter: float = argument("In m or ft.")
+    skin: float = 0.0
 
 
 @attrs.frozen(kw_only=True)
 class CompletionsArguments(CaseArguments):
     """The arguments of export_completions."""
 
-    wells: list[Reference] = argument("The wells' references.")
-    path: str = argument("The file to write.")
-    group: str | None = argument("Their group in the deck (default NEW).", default=None)
-    overwrite: bool = argument("Default false.", default=False)
+    wells: list[Reference] = argument("Their references.")
+    path: str
+    group: str | None = None
+    overwrite: bool = False
 
 
 def offer_well_tools(tools: SessionTools) -> None:
-    @tools.tool(
-        "Design a well from sea level through targets, or import well paths, in the case's units. "
-        "Earlier references become stale; the reply has the new ones.",
-        AddWellArguments,
-    )
+    @tools.tool("Design a well from sea level through targets, or import one, in the case's units.", AddWellArguments)
     def add_well_path(given: AddWellArguments, sessions: Sessions, _: Call) -> Any:
         if given.path is None:
             done = wells_of(sessions).design(given.case, given.name or "", given.targets or [])
@@ -84,14 +80,14 @@ def offer_well_tools(tools: SessionTools) -> None:
     def read_well_trajectory(given: TrajectoryArguments, sessions: Sessions, _: Call) -> Any:
         return page_reply(list(map(attrs.asdict, wells_of(sessions).trajectory(given.well, given.step))), given.offset)
 
-    @tools.tool("Open an interval of a well path.", PerforateArguments)
+    @tools.tool("Open an interval of a well path, by measured depth.", PerforateArguments)
     def perforate_well(given: PerforateArguments, sessions: Sessions, _: Call) -> Any:
         perforation = Perforation(given.start_md, given.end_md, given.diameter, given.skin)
         return {"perforations": wells_of(sessions).perforate(given.well, perforation)}
 
     @tools.tool(
-        "Write perforated wells' WELSPECS and COMPDAT for a case. INCLUDE the file in the deck's SCHEDULE, "
-        "then add the wells' controls, and raise WELLDIMS.",
+        "Write perforated wells' WELSPECS and COMPDAT to a file. INCLUDE it in SCHEDULE, add the wells' controls, "
+        "and raise WELLDIMS.",
         CompletionsArguments,
     )
     def export_completions(given: CompletionsArguments, sessions: Sessions, _: Call) -> Any:

@@ -2,7 +2,6 @@
 
 import attrs
 
-from .....domain.arguments import argument
 from ...arguments import WithEvent, seconds
 from ...declaration import water_tool
 
@@ -11,8 +10,8 @@ from ...declaration import water_tool
 class ClosureArguments(WithEvent):
     """The arguments of analyze_valve_closure."""
 
-    links: tuple[str, ...] = argument("Ids of the pipes, valves or pumps to close.")
-    closure_s: int | None = seconds("Seconds until they reopen. Default: never.", None, 1)
+    links: tuple[str, ...]
+    closure_s: int | None = seconds("Default: to the end.", None, 1)
 
     def __attrs_post_init__(self) -> None:
         if not self.links:
@@ -22,9 +21,7 @@ class ClosureArguments(WithEvent):
 CALCULATION = water_tool(
     "analyze_valve_closure",
     ClosureArguments,
-    "What happens while links are shut, or a pump is off? Simulates it, pressure-driven, against a run "
-    "with nothing shut; controls cannot reopen the links. Results: /summary/unserved_volume_m3, "
-    "/nodes_without_supply, /nodes_below_required_pressure, /pressure_drops, /reversed_links, "
-    "/velocity_increases, /tanks, and /nodes and /links as in run_simulation. Pictures: "
-    "pressure_drop_map.png and time_series.png.",
+    "What happens while pipes, valves or pumps are shut.",
+    guide="The run is pressure-driven, and is compared with one with nothing shut. Controls cannot reopen the "
+    "links. /nodes/ID and /links/ID have series over /times_s.",
 )

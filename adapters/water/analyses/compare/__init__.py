@@ -13,15 +13,15 @@ from ...declaration import water_tool
 class CompareArguments(PressureDriven):
     """The arguments of compare_scenarios."""
 
-    other: Path = argument("What to compare with network: a file, scenario:NAME or job:JOB_ID/files/network.inp.")
+    other: Path = argument("A second network.")
 
 
 CALCULATION = water_tool(
     "compare_scenarios",
     CompareArguments,
-    "Simulate two networks, pressure-driven, and report what differs, as other minus network: /summary (with energy, "
-    "cost, and whether the tanks end as full), /tanks, /largest_pressure_changes (of consumers' lowest), "
-    "/largest_flow_changes (of means), /new_nodes, /new_links, and over /times_s "
-    "/nodes/ID/pressure_change_m and /links/ID/flow_change_lps. Pictures: change_map.png and time_series.png.",
+    "Simulate two networks, and compare pressures, flows, tanks and energy.",
+    guide="Both runs are pressure-driven, and each change is other minus network. /largest_pressure_changes is of "
+    "consumers' lowest pressures, and /largest_flow_changes of mean flows. /nodes/ID/pressure_change_m and "
+    "/links/ID/flow_change_lps are series over /times_s.",
     toolset="scenarios",
 )

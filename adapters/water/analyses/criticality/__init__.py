@@ -5,7 +5,7 @@ from pathlib import Path
 import attrs
 
 from .....domain.arguments import argument
-from ...arguments import OnNetwork, seconds
+from ...arguments import OnNetwork, objects, seconds
 from ...declaration import water_tool
 from ...network.change import Change
 
@@ -14,16 +14,14 @@ from ...network.change import Change
 class CriticalityArguments(OnNetwork):
     """The arguments of analyze_criticality."""
 
-    valves: Path | None = argument(
-        "A valve table, as for analyze_valve_isolation. Without it, each pipe is a segment.", default=None
-    )
-    pipes: tuple[str, ...] | None = argument("Only the segments that hold these. Default: all.", default=None)
-    start_s: int = seconds("When each closure begins. Default 0.", 0)
-    closure_s: int = seconds("How long it lasts. Default 86400.", 86400, 1)
-    duration: int | None = seconds("As in analyze_valve_closure.", None, 1)
-    required_pressure_m: float | None = argument("Likewise.", default=None, minimum=1, maximum=1000)
-    continue_unbalanced: bool = argument("Likewise.", default=False)
-    changes: tuple[Change, ...] = argument("What-ifs, as in run_simulation.", default=())
+    valves: Path | None = argument("CSV of link, node. Default: each pipe is a segment.", default=None)
+    pipes: tuple[str, ...] | None = argument("Default: all.", default=None)
+    start_s: int = seconds(default=0)
+    closure_s: int = seconds("Default 86400.", 86400, 1)
+    duration: int | None = seconds("Seconds.", None, 1)
+    required_pressure_m: float | None = argument(default=None, minimum=1, maximum=1000)
+    continue_unbalanced: bool = False
+    changes: tuple[Change, ...] = objects("As in run_simulation.")
 
     def __attrs_post_init__(self) -> None:
         if self.pipes is not None and not self.pipes:
@@ -33,7 +31,7 @@ class CriticalityArguments(OnNetwork):
 CALCULATION = water_tool(
     "analyze_criticality",
     CriticalityArguments,
-    "Rank every segment or pipe by what its closure costs, as analyze_valve_closure finds it. Results: /segments, "
-    "worst first, with links, unserved_volume_m3, consumers_without_supply and tanks_cut_off; /valves, by what "
-    "their failure to close adds. Picture: criticality_map.png.",
+    "Rank every segment or pipe by the cost of its closure.",
+    guide="/segments is worst first, each as analyze_valve_closure finds it. /valves is ranked by what a failure to "
+    "close adds.",
 )

@@ -11,14 +11,13 @@ from ...declaration import water_tool
 class DescribeArguments(OnNetwork):
     """The arguments of describe_network."""
 
-    search: str = argument("List only the nodes and links whose id contains this text.", default="")
+    search: str = argument("Part of an id.", default="")
 
 
 CALCULATION = water_tool(
     "describe_network",
     DescribeArguments,
-    "Start here with an EPANET network: its size, units, times, demand and a map, without simulating. "
-    "Use it to find ids instead of reading the file. Results, in SI: /summary, /nodes/ID, /links/ID, "
-    "/tanks, /reservoirs, /pumps, /valves, /patterns, /controls and /rules (in SI as /si_controls, if that differs).",
+    "Start here with an EPANET network: its size, times, ids and a map, in SI, without simulating.",
+    guide="All is in SI but /controls and /rules, which are in SI at /si_controls if that differs.",
     queued=False,
 )

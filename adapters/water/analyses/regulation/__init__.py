@@ -11,43 +11,23 @@ from ...declaration import water_tool
 class ValveSetting:
     """A PRV's setting, for the whole day or from an hour on."""
 
-    valve: str = argument("PRV id.")
-    setting_m: float = argument("Its outlet pressure.", minimum=0, maximum=1000)
-    from_hour: float | None = argument(
-        "Clock hour from which it holds each day, until the valve's next entry. Default: all day.",
-        default=None,
-        minimum=0,
-        maximum=24,
-    )
+    valve: str
+    setting_m: float = argument(minimum=0, maximum=1000)
+    from_hour: float | None = argument("Daily, until the valve's next entry.", default=None, minimum=0, maximum=24)
 
 
 @attrs.frozen(kw_only=True)
 class RegulationArguments(Simulated):
     """The arguments of analyze_pressure_regulation."""
 
-    settings: tuple[ValveSetting, ...] = argument(
-        "Settings to evaluate. Leave out to search for the lowest that keep the service pressure.", default=()
-    )
-    valves: tuple[str, ...] = argument(
-        "PRVs that the search may set. Default: all that regulate and have no controls.", default=()
-    )
-    slot_hours: tuple[float, ...] = argument(
-        "Clock hours at which searched settings may change, such as [6, 23]. Default: one setting all day.",
-        default=(),
-    )
-    service_pressure_m: float = argument(
-        "Pressure to keep at every junction with demand. Default 20.", default=20.0, minimum=0, maximum=1000
-    )
-    min_setting_m: float = argument("Lowest setting to try. Default 0.", default=0.0, minimum=0, maximum=1000)
-    max_setting_m: float | None = argument(
-        "Highest setting to try. Default: 30 above the present one.", default=None, minimum=0, maximum=1000
-    )
-    leakage_lps: float | None = argument(
-        "Present mean leakage, to turn the saving into m3. Default: the model's own emitters and leaks.",
-        default=None,
-        minimum=0,
-    )
-    leakage_exponent: float = argument("N1 in leakage ~ pressure^N1. Default 1.", default=1.0, minimum=0.3, maximum=2.5)
+    settings: tuple[ValveSetting, ...] = argument("Leave out to search.", default=())
+    valves: tuple[str, ...] = argument("PRVs to search. Default: all.", default=())
+    slot_hours: tuple[float, ...] = argument("When searched settings change, such as [6,23].", default=())
+    service_pressure_m: float = argument("Default 20.", default=20.0, minimum=0, maximum=1000)
+    min_setting_m: float = argument(default=0.0, minimum=0, maximum=1000)
+    max_setting_m: float | None = argument(default=None, minimum=0, maximum=1000)
+    leakage_lps: float | None = argument("Present mean. Default: the model's.", default=None, minimum=0)
+    leakage_exponent: float = argument("N1 (1).", default=1.0, minimum=0.3, maximum=2.5)
 
     def __attrs_post_init__(self) -> None:
         if self.settings and (self.valves or self.slot_hours):
@@ -61,8 +41,6 @@ class RegulationArguments(Simulated):
 CALCULATION = water_tool(
     "analyze_pressure_regulation",
     RegulationArguments,
-    "Cut leakage by pressure management: evaluate PRV settings, or find the lowest that keep a service "
-    "pressure, checked by a full run. Results: /settings, /summary (critical node, mean pressure, leakage "
-    "saved), /nodes_below_service_pressure, and /nodes and /links as in run_simulation. Pictures: "
-    "pressure_change_map.png and time_series.png.",
+    "Cut leakage: evaluate PRV settings, or find the lowest that keep a service pressure.",
+    guide="/settings were checked by a full run, whose series are in /nodes/ID and /links/ID over /times_s.",
 )

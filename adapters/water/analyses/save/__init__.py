@@ -13,8 +13,8 @@ from ...network.change import Change
 class _Saving(OnNetwork):
     """The arguments that name and describe what is saved."""
 
-    name: str = argument("New in the project: up to 60 letters, digits, spaces, dots and dashes.")
-    description: str = argument("What it is for, in up to 1000 characters.", default="")
+    name: str
+    description: str = ""
 
     def __attrs_post_init__(self) -> None:
         check_name(self.name)
@@ -33,13 +33,13 @@ class ScenarioArguments(_Saving):
 class PlacementArguments(_Saving):
     """The arguments of create_sensor_placement."""
 
-    sensors: tuple[str, ...] = argument("Node ids, such as /sensors of optimize_sensor_placement.")
+    sensors: tuple[str, ...] = argument("Node ids.")
 
 
 SCENARIO = water_tool(
     "save_simulation_scenario",
     ScenarioArguments,
-    'Save a network with what-if changes in the project, for good. Any water tool then takes network="scenario:NAME".',
+    "Save a network with changes for good. Any water tool then takes scenario:NAME as its network.",
     writes=True,
     toolset="scenarios",
 )
@@ -47,7 +47,7 @@ SCENARIO = water_tool(
 PLACEMENT = water_tool(
     "create_sensor_placement",
     PlacementArguments,
-    "Save a set of sensor sites in the project, for good. It exports as CSV or GeoJSON.",
+    "Save sensor sites for good.",
     writes=True,
     toolset="scenarios",
 )

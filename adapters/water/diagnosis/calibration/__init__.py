@@ -1,10 +1,11 @@
 """calibrate_network: how well a model fits its readings, and the roughness and demand that fit better."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import attrs
 
 from .....domain.arguments import argument
+from ...arguments import objects
 from ...declaration import water_tool
 from ...network.change import Change, Where
 from ..arguments import TABLE_BYTES_MAX, Measured
@@ -12,26 +13,17 @@ from ..arguments import TABLE_BYTES_MAX, Measured
 GROUPS_MAX = 40
 
 
-def _objects(description: str) -> Any:
-    """A list whose fields run_simulation's schema has. Listing them again would pass the size that some hosts take."""
-    return attrs.field(default=(), metadata={"schema": {"description": description, "items": {"type": "object"}}})
-
-
 @attrs.frozen(kw_only=True)
 class CalibrationArguments(Measured):
     """The arguments of calibrate_network."""
 
-    fit: bool = argument("False only compares. Default true.", default=True)
-    changes: tuple[Change, ...] = _objects("As for run_simulation, such as a hydrant test's draw.")
-    group_by: Literal["diameter", "roughness", "tag"] | None = argument(
-        "What pipes share a roughness factor by. Default: whichever explains the readings best.", default=None
-    )
-    pipe_groups: tuple[Where, ...] = _objects("Your own groups instead, each like a change's where. Other pipes stay.")
-    demand_groups: tuple[Where, ...] = _objects("Likewise, junctions that share a demand factor. Default: all.")
-    roughness_range: tuple[float, float] | None = argument(
-        "Default: C 40 to 160, 0.001 to 10 mm, or n 0.007 to 0.03.", default=None
-    )
-    demand_range: tuple[float, float] = argument("Of its factors. Default 0.5 to 2; [1,1] fixes it.", default=(0.5, 2))
+    fit: bool = argument("False only compares.", default=True)
+    changes: tuple[Change, ...] = objects("As in run_simulation.")
+    group_by: Literal["diameter", "roughness", "tag"] | None = argument("Default: the best.", default=None)
+    pipe_groups: tuple[Where, ...] = objects("Instead; each like a change's where.")
+    demand_groups: tuple[Where, ...] = objects("Likewise.")
+    roughness_range: tuple[float, float] | None = argument("Lowest and highest C, mm or n.", default=None)
+    demand_range: tuple[float, float] = argument("Factors ([0.5,2]).", default=(0.5, 2))
 
     def __attrs_post_init__(self) -> None:
         if self.group_by and self.pipe_groups:
@@ -47,8 +39,9 @@ class CalibrationArguments(Measured):
 CALCULATION = water_tool(
     "calibrate_network",
     CalibrationArguments,
-    "Compare a model with logger readings, then fit its roughness by group and its demand, judged on readings held "
-    "back. Read /summary/answer first. /sensors has each one's error before and after, /groups what the readings "
-    "do and do not determine, and /changes the edits. The calibrated model is job:JOB_ID/files/network.inp.",
+    "Compare a model with logger readings, and fit its roughness and demand.",
+    guide="Read /summary/answer first. The fit is judged on readings held back. /sensors has each one's error "
+    "before and after, /groups what the readings do and do not determine, and /changes the edits. The "
+    "calibrated model is job:JOB_ID/files/network.inp.",
     input_bytes_max=TABLE_BYTES_MAX,
 )

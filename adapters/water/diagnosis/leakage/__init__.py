@@ -11,18 +11,14 @@ from ..arguments import TABLE_BYTES_MAX, Measured
 class LeakageArguments(Measured):
     """The arguments of run_leakage_identification."""
 
-    min_flow_lps: float | None = argument(
-        "The smallest leak to report, above 0. Default: a flow of 0.08 m/s in the median pipe size.",
-        default=None,
-        above=0,
-    )
+    min_flow_lps: float | None = argument(default=None, above=0)
 
 
 CALCULATION = water_tool(
     "run_leakage_identification",
     LeakageArguments,
-    "Find several leaks at once, abrupt or slowly growing, in weeks to a year of SCADA readings. /leaks "
-    "gives each one's pipe, start, end, growth and flow_lps; /suspected holds those that cannot be "
-    "placed. A year takes minutes. For one sudden burst use run_burst_detection and run_burst_location.",
+    "Find several leaks, abrupt or slowly growing, in weeks to a year of SCADA readings.",
+    guide="/leaks gives each one's pipe, start, end, growth and flow_lps. /suspected holds those that cannot be "
+    "placed.",
     input_bytes_max=TABLE_BYTES_MAX,
 )
