@@ -12,7 +12,7 @@ from ...domain.errors import Code, Failure, Unavailable
 from ...domain.jobs.attempt import Attempt, End
 from ...domain.jobs.job import Input, Request
 from ...domain.results.reader import Result
-from .posix import LocalProcesses
+from .local import LocalProcesses
 from .workspace import FolderWorkspaces
 
 _ABANDONED_S = 24 * 3600

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...adapters.files.local import LocalInputFiles
 from ...adapters.processes.direct import DirectRunner
-from ...adapters.processes.posix import LocalProcesses
+from ...adapters.processes.local import LocalProcesses
 from ...adapters.processes.setup_files import SetupFiles
 from ...adapters.processes.slurm.commands import Resources, Slurm, SlurmError
 from ...adapters.processes.slurm.executor import SlurmProcesses

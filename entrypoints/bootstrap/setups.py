@@ -11,7 +11,7 @@ from typing import Any
 
 import attrs
 
-from ...adapters.processes.posix import LocalProcesses
+from ...adapters.processes.local import LocalProcesses
 from ...adapters.processes.setup_files import SetupFiles
 from ...adapters.processes.slurm.commands import Resources
 from ...adapters.processes.slurm.executor import BatchSettings, SlurmProcesses

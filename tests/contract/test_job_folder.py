@@ -9,7 +9,7 @@ import attrs
 import pytest
 
 from forebay.adapters.processes import job_folder
-from forebay.adapters.processes.posix import LocalProcesses
+from forebay.adapters.processes.local import LocalProcesses
 from forebay.adapters.processes.program import Program
 from forebay.adapters.processes.workspace import FolderWorkspaces
 from forebay.domain.errors import Code

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from forebay.adapters.memory.processes import MemoryProcesses, MemoryWorkspaces
-from forebay.adapters.processes.posix import LocalProcesses
+from forebay.adapters.processes.local import LocalProcesses
 from forebay.adapters.processes.slurm.commands import Resources, Slurm
 from forebay.adapters.processes.slurm.executor import SlurmProcesses
 from forebay.adapters.processes.workspace import FolderWorkspaces

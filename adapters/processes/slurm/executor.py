@@ -10,7 +10,7 @@ import attrs
 
 from ....ports.processes import Launcher, Workspace
 from .. import job_folder
-from ..posix import GUARD_OPTIONS, guard_environment
+from ..local import GUARD_OPTIONS, guard_environment
 from .batch_folder import BatchFolder
 from .commands import ListedJob, Resources, Slurm, SlurmError
 from .job import SlurmJob, Timeouts, name_of
