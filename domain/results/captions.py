@@ -7,21 +7,11 @@ from typing import Any
 import attrs
 
 from ..jobs.job import Job
+from ..labels import label
 from .provenance import arguments_of, given_files, without_nulls
 from .reader import Result
 from .series import BARE
 
-_UNITS = {  # A name ends in its unit. The longer of two endings that both fit comes first.
-    "mg_per_l": "mg/L",
-    "m_per_km": "m/km",
-    "lps": "L/s",
-    "mps": "m/s",
-    "m3": "m³",
-    "kwh": "kWh",
-    "kw": "kW",
-    "percent": "%",
-    **{unit: unit for unit in ("m", "mm", "km", "s", "h", "days", "kg", "g", "bar")},
-}
 _STATISTICS = {"min": "lowest", "max": "highest", "mean": "mean"}
 _ARGUMENTS_COST_MAX = 3000
 
@@ -36,23 +26,19 @@ class Computed:
 
 def quantity_label(quantity: str) -> str:
     """Such as "Pressure (m)" for pressure_m."""
-    words, unit = quantity, ""
-    if ending := next((ending for ending in _UNITS if quantity.endswith(f"_{ending}")), None):
-        words, unit = quantity.removesuffix(f"_{ending}"), f" ({_UNITS[ending]})"
-    words = words.replace("_", " ")
-    return words[:1].upper() + words[1:] + unit
+    return str(label(quantity))
 
 
 def what_is_shown(about: Mapping[str, Any], path: str) -> str:
     """Such as "lowest pressure (m), day 1 00:00 to day 2 00:00", from what an answer says of its values."""
     quantity = about["quantity"]
-    label = path.lstrip("/") if quantity == BARE else quantity_label(quantity)
-    label = label if label[1:2].isupper() else label[:1].lower() + label[1:]
+    words = path.lstrip("/") if quantity == BARE else quantity_label(quantity)
+    words = words if words[1:2].isupper() else words[:1].lower() + words[1:]
     if "at" in about:
-        return f"{label} at {_time(about['at'])}"
+        return f"{words} at {_time(about['at'])}"
     if "statistic" in about:
-        return f"{_STATISTICS[about['statistic']]} {label}, {_time(about['start'])} to {_time(about['end'])}"
-    return label
+        return f"{_STATISTICS[about['statistic']]} {words}, {_time(about['start'])} to {_time(about['end'])}"
+    return words
 
 
 def title(job: Job, shown: str, *, is_difference: bool) -> str:
