@@ -11,6 +11,13 @@ import attrs
 from .sweeps.pictures import Fan, Histogram, Tornado
 
 Numbers = Any  # A sequence or array of floats, nested where a comment says so. NaN or None leaves a gap.
+# Colour maps for bands. None has a colour that is lost on white paper, or sets red against green.
+BAND_COLOURS = {
+    "low_is_bad": ("#c1121f", "#f59f00", "#63c5b5", "#2b7bba", "#1b2a6b"),
+    "high_is_bad": ("#1b2a6b", "#2b7bba", "#63c5b5", "#f59f00", "#c1121f"),
+    "amount": ("#f2cf5b", "#f08c3a", "#cf4370", "#7a2a96", "#1d1160"),
+    "difference": ("#a50f15", "#f08c3a", "#cfd4d9", "#58a6d6", "#1b2a6b"),
+}
 
 
 @attrs.frozen

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
-from ...domain.pictures import Layer, Map
+from ...domain.pictures import BAND_COLOURS, Layer, Map
 from .map_keys import add_band_key, add_scale_bar
 from .style import DPI, INK, TEXT, TICKS, WIDTH_IN, add_legend, clipped, numbers
 
@@ -22,13 +22,6 @@ _ARROWS = {(False, False): "neither", (True, False): "min", (False, True): "max"
 _NAMES_MAX = 40
 _SYMBOLS_MAX = 150  # Up to so many points of a layer are drawn large enough to stand out in any crowd.
 _LIMIT_COLOUR = "#f08c00"
-# Colour maps for bands. None has a colour that is lost on white paper, or sets red against green.
-_BAND_COLOURS = {
-    "low_is_bad": ("#c1121f", "#f59f00", "#63c5b5", "#2b7bba", "#1b2a6b"),
-    "high_is_bad": ("#1b2a6b", "#2b7bba", "#63c5b5", "#f59f00", "#c1121f"),
-    "amount": ("#f2cf5b", "#f08c3a", "#cf4370", "#7a2a96", "#1d1160"),
-    "difference": ("#a50f15", "#f08c3a", "#cfd4d9", "#58a6d6", "#1b2a6b"),
-}
 
 
 @attrs.frozen
@@ -122,8 +115,8 @@ def _shapes(layer: Layer, focus: Any) -> _Shapes:
 def _banded_scale(layer: Layer) -> ScalarMappable:
     count = len(layer.bands) + 1
     smooth = colormaps.get(layer.colour, colormaps["viridis"])
-    if layer.colour in _BAND_COLOURS:
-        smooth = LinearSegmentedColormap.from_list(layer.colour, _BAND_COLOURS[layer.colour], count)
+    if layer.colour in BAND_COLOURS:
+        smooth = LinearSegmentedColormap.from_list(layer.colour, BAND_COLOURS[layer.colour], count)
     colours = ListedColormap(smooth(np.linspace(0, 1, count))).with_extremes(bad=_NO_VALUE)
     return ScalarMappable(BoundaryNorm([-np.inf, *layer.bands, np.inf], count), colours)
 

@@ -16,7 +16,7 @@ from .layout import Elements
 from .query import Answer, Reduce, answer
 from .selection import Query
 from .shapes import Shapes, is_placed, shapes_of
-from .tables import Records, open_table
+from .tables import Records, Table, open_table
 
 BANDS_MAX = 9
 _BACKGROUND = "#b9c1c9"
@@ -34,16 +34,12 @@ def banded_map(
     """The map and its warnings."""
     table = open_table(source.result, query)
     shapes = shapes_of(table)
-    main = shapes.elements.main_group
-    if main and table.elements and not (shapes.are_lines or table.query.ids or query.group):
-        query = attrs.evolve(query, group=main)  # The others are landmarks, whose values mean something else.
+    query = map_query(table, shapes, query)
     quantity = table.quantity
-    if isinstance(table.source, Records):
-        query = attrs.evolve(query, quantity=quantity)
     found = answer(source.result, query, reduce, other and other.result)
     page = query.page(found.rows)
     rows = [row for row in page if row["value"] is not None and shapes.positions[row["id"]]]
-    limits, colours = _bands(found, [float(row["value"]) for row in rows], bands, is_difference=other is not None)
+    limits, colours = bands_of(found, [float(row["value"]) for row in rows], bands, is_difference=other is not None)
     rows.sort(key=lambda row: _prominence(float(row["value"]), colours, query))  # The last is drawn on top.
 
     is_few = len(rows) <= _NAMED_MAX
@@ -84,6 +80,14 @@ def banded_map(
     return picture, found.warnings
 
 
+def map_query(table: Table, shapes: Shapes, query: Query) -> Query:
+    """The query whose rows a map colours."""
+    main = shapes.elements.main_group
+    if main and table.elements and not (shapes.are_lines or table.query.ids or query.group):
+        query = attrs.evolve(query, group=main)  # The others are landmarks, whose values mean something else.
+    return attrs.evolve(query, quantity=table.quantity) if isinstance(table.source, Records) else query
+
+
 def _drawable(row: Any) -> float:
     return min(max(float(row["value"]), -_HUGE), _HUGE)
 
@@ -103,7 +107,7 @@ def _notes(found: Answer, shapes: Shapes, rows: list[Any], page: list[Any]) -> I
         yield "This is a schematic, for want of coordinates."
 
 
-def _bands(
+def bands_of(
     found: Answer, values: list[float], asked: Sequence[float] | None, *, is_difference: bool
 ) -> tuple[list[float], str]:
     """The limits between the colours, and the name of their colour map."""
