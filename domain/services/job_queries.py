@@ -25,9 +25,10 @@ from . import sweep_rows
 from .accounts import Accounts
 
 if TYPE_CHECKING:
-    from ...ports.store import Store
+    from ...ports.store import Store, Transaction
 
 RECENT_JOBS = 500  # Waiting and running times are taken from this many of a project's latest jobs.
+_SEARCHED_MAX = 1000  # One page of a search looks through so many jobs, which keeps a live list quick.
 _COUNTED_AHEAD = 1000  # A list's total is exact up to this far past the page, which keeps lists quick.
 
 
@@ -38,6 +39,24 @@ class FoundJob:
     job: Job
     store: Store
     read_at: datetime  # On the store's clock.
+
+
+@attrs.frozen(kw_only=True)
+class JobFilter:
+    """Which jobs a person wants to see."""
+
+    statuses: tuple[Status, ...] | None = None
+    user: str | None = None  # Only a lead can choose.
+    text: str = ""  # Each of its words must be in the job's id, tool, user, operation id or arguments.
+    before: str | None = None  # Only jobs that were submitted before the one with this id.
+
+
+@attrs.frozen
+class JobPage:
+    """Some jobs, and where to look for more."""
+
+    jobs: list[Job]
+    next_before: str | None  # None if there are no older ones.
 
 
 @attrs.frozen(kw_only=True)
@@ -84,21 +103,53 @@ class JobQueries:
             jobs = tx.jobs(selection, limit, offset)
         return jobs, (total if total <= counted_max else None)
 
-    def queue_position(self, job: Job) -> int | None:
-        """A queued job's place among those of its project, from 1, if their users take turns."""
-        if job.status is not Status.QUEUED:
-            return None
-        queued = Selection(job.project, job.caller.user, (Status.QUEUED,))
-        with self.accounts.stores.of(self.accounts.project(job.project)).transaction() as tx:
-            rounds = tx.count(attrs.evolve(queued, submitted_before=job.id), NO_LIMIT)
-            position = rounds + 1
-            turns = rounds + 1  # That each user has before this job. Those who come after its user have one less.
-            for user in tx.waiting_users(job.project):
-                if user == job.caller.user:
-                    turns -= 1
-                else:
-                    position += tx.count(attrs.evolve(queued, user=user), turns)
-        return position
+    def browse(self, caller: Caller, wanted: JobFilter, limit: int) -> JobPage:
+        """A page of the jobs that the caller may read, newest first. It stays in place as new jobs arrive."""
+        store, selection = self._visible(caller, wanted)
+        selection = attrs.evolve(selection, submitted_before=wanted.before)
+        words = wanted.text.casefold().split()
+        batch = _SEARCHED_MAX if words else limit + 1
+        with store.transaction() as tx:
+            read = tx.jobs(selection, batch)
+        matches = [job for job in read if _mentions(job, words)]
+        if len(matches) > limit:
+            return JobPage(matches[:limit], matches[limit - 1].id)
+        return JobPage(matches, read[-1].id if len(read) == batch else None)
+
+    def count(self, caller: Caller, wanted: JobFilter, limit: int) -> int:
+        """How many of the caller's jobs have the filter's statuses and user, counting no further than `limit`."""
+        store, selection = self._visible(caller, wanted)
+        with store.transaction() as tx:
+            return tx.count(selection, limit)
+
+    def _visible(self, caller: Caller, wanted: JobFilter) -> tuple[Store, Selection]:
+        grant = self.accounts.authorise(caller, RoleTo.READ)
+        user = wanted.user if grant.oversees else caller.user
+        return self.accounts.stores.of(grant.project), Selection(caller.project, user, wanted.statuses)
+
+    def queue_positions(self, jobs: Sequence[Job]) -> dict[str, int]:
+        """By id, each queued job's place among those of its project, from 1, if their users take turns.
+
+        The jobs are of one project, newest first.
+        """
+        queued = [job for job in reversed(jobs) if job.status is Status.QUEUED]
+        if not queued:
+            return {}
+        project = queued[0].project
+        with self.accounts.stores.of(self.accounts.project(project)).transaction() as tx:
+            rounds: dict[str, int] = {}
+            for user in {job.caller.user for job in queued}:
+                rounds |= _own_jobs_ahead(tx, [job for job in queued if job.caller.user == user])
+            waiting = {
+                user: tx.count(Selection(project, user, (Status.QUEUED,)), max(rounds.values()) + 1)
+                for user in tx.waiting_users(project)
+            }
+        return {job.id: _position(job.caller.user, rounds[job.id], waiting) for job in queued}
+
+    def open_parts(self, found: FoundJob) -> list[Job]:
+        """The jobs that a sweep has open."""
+        with found.store.transaction() as tx:
+            return [job for job in map(tx.job, found.job.sweep.open_jobs if found.job.sweep else ()) if job]
 
     def result(self, found: FoundJob) -> Result | None:
         """The job's result, or None unless the job has succeeded."""
@@ -163,6 +214,41 @@ class JobQueries:
         """What the last worker said of itself. It may have died since."""
         with self.accounts.stores.main.transaction() as tx:
             return tx.record(WorkerReport, EVERYWHERE, WorkerReport.key)
+
+
+def _mentions(job: Job, words: Sequence[str]) -> bool:
+    if not words:
+        return True
+    request = job.request
+    given = [value for value in request.arguments.values() if value]
+    text = f"{job.id} {request.tool} {job.caller.user} {job.operation_id or ''} {given}".casefold()
+    return all(word in text for word in words)
+
+
+def _own_jobs_ahead(tx: Transaction, jobs: Sequence[Job]) -> dict[str, int]:
+    """For some queued jobs of one user, oldest first: how many of that user's jobs are queued before each."""
+
+    @cache
+    def ahead(index: int) -> int:
+        job = jobs[index]
+        queued = Selection(job.project, job.caller.user, (Status.QUEUED,), submitted_before=job.id)
+        return tx.count(queued, NO_LIMIT)
+
+    last = len(jobs) - 1
+    are_consecutive = ahead(last) - ahead(0) == last  # They are, unless a list is filtered.
+    return {job.id: ahead(0) + index if are_consecutive else ahead(index) for index, job in enumerate(jobs)}
+
+
+def _position(owner: str, own_ahead: int, waiting: Mapping[str, int]) -> int:
+    """`waiting` has each user's number of queued jobs, in the order of their turns."""
+    position = own_ahead + 1
+    turns = own_ahead + 1  # That each user has before this job. Those who come after its owner have one less.
+    for user, count in waiting.items():
+        if user == owner:
+            turns -= 1
+        else:
+            position += min(count, turns)
+    return position
 
 
 def _check_retained(job: Job, what: str) -> None:

@@ -14,7 +14,7 @@ from ..access import Caller, Project, Role, RoleTo
 from ..errors import Code, Effect, Failure, StoreFull, Unavailable
 from ..investigations.investigation import check_latest, investigation_of, require_active_run
 from ..jobs import admission, idempotency
-from ..jobs.job import OPEN, Input, Job, Limits, Request, Selection, Status
+from ..jobs.job import NO_LIMIT, OPEN, Input, Job, Limits, Request, Selection, Status
 from ..results.paging import Page
 from ..results.reader import Result
 from ..stored_files import inputs_of, is_large
@@ -136,7 +136,8 @@ class Jobs:
         try:
             return _cancel(found)
         except StoreFull:  # This very job may be what keeps the disk full.
-            asked = [self.accounts.stores.leftovers.ask_to_stop(job) for job in _with_processes(found)]
+            with_processes = self.queries.open_parts(found) if found.job.sweep else [found.job]
+            asked = [self.accounts.stores.leftovers.ask_to_stop(job) for job in with_processes]
             if not any(asked):
                 raise
         try:
@@ -199,8 +200,9 @@ class Jobs:
         found = self.queries.find(caller, job_id)
         if (investigation_id := found.job.request.investigation_id) and found.job.caller == caller:
             investigations.keep_alive(found.store, caller, investigation_id)
-        if found.job.sweep and found.job.sweep.open_jobs:  # Their leases may have lapsed.
-            deadlines.settle_project(self.accounts.stores, found.store, caller.project)
+        if overdue := _overdue_parts(found):
+            for part in overdue:
+                deadlines.settle(self.accounts.stores, found.store, part)
             found = self.queries.find(caller, job_id)
         if not found.job.due(found.read_at):
             return found
@@ -270,12 +272,13 @@ def _cancel(found: FoundJob) -> Job:
         return transitions.cancel(tx, found.job)
 
 
-def _with_processes(found: FoundJob) -> list[Job]:
-    """The job itself, or the open jobs of a sweep."""
-    if found.job.sweep is None:
-        return [found.job]
+def _overdue_parts(found: FoundJob) -> list[Job]:
+    """The open jobs of a sweep whose leases have lapsed."""
+    sweep = found.job.sweep
+    if sweep is None or not sweep.open_jobs:
+        return []
     with found.store.transaction() as tx:
-        return list(filter(None, map(tx.job, found.job.sweep.open_jobs)))
+        return [job for job in tx.due(found.job.project, found.read_at, NO_LIMIT) if job.id in sweep.open_jobs]
 
 
 def _store_inputs(

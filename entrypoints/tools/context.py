@@ -64,7 +64,7 @@ class ToolContext:
         folder = position = None
         with suppress(Unavailable):  # The job may have just been stored, and its caller must hear of it.
             folder = self.folder_of(job)
-            position = self.app.jobs.queries.queue_position(job)
+            position = self.app.jobs.queries.queue_positions([job]).get(job.id)
         view = job_view(job, folder, position)
         if job.open:
             self.ensure_worker()
@@ -80,7 +80,8 @@ class ToolContext:
     def listed(self, jobs: Sequence[Job]) -> Iterator[dict[str, Any]]:
         """Jobs of one project as a list shows them."""
         folder = self.app.accounts.project(jobs[0].project).folder if jobs else None
-        return (job_view(job, folder, self.app.jobs.queries.queue_position(job), in_list=True) for job in jobs)
+        positions = self.app.jobs.queries.queue_positions(jobs)
+        return (job_view(job, folder, positions.get(job.id), in_list=True) for job in jobs)
 
     def folder_of(self, job: Job) -> str | None:
         """The folder from which the paths of a job's files are counted. Only a job with files needs it."""

@@ -28,7 +28,9 @@ def next_values(world, worker, count, lasting=()):
 def test_users_take_turns_and_each_ones_jobs_keep_their_order(world):
     submitted = [(BOB, "b1"), (BOB, "b2"), (BOB, "b3"), (BOB, "b4"), (ADA, "a1"), (ADA, "a2")]
     jobs = [world.submit(caller, value=value).job for caller, value in submitted]
-    assert list(map(world.jobs.queries.queue_position, jobs)) == [1, 3, 5, 6, 2, 4]
+    expected = dict(zip((job.id for job in jobs), [1, 3, 5, 6, 2, 4], strict=True))
+    for some in (jobs, jobs[1:], jobs[::3], jobs[:1] + jobs[2:], *([job] for job in jobs)):
+        assert world.jobs.queries.queue_positions(some[::-1]) == {job.id: expected[job.id] for job in some}
     assert next_values(world, world.worker(concurrency=1), 6) == ["b1", "a1", "b2", "a2", "b3", "b4"]
 
 
