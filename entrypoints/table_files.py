@@ -17,6 +17,7 @@ from ..domain.access import Caller
 from ..domain.arguments import argument
 from ..domain.errors import Code, Failure
 from ..domain.results import sheets
+from ..domain.results.captions import Computed
 from ..domain.results.selection import Query
 from ..domain.results.sheets import Sheet
 from .bootstrap.app import App
@@ -70,17 +71,28 @@ def format_of(name: str) -> str:
 
 def export(app: App, caller: Caller, job_id: str, asked: TableExport, file_format: str) -> TableFile:
     """A selection of a whole or partial result. This makes no evidence."""
+
+    def opened(job_id: str) -> Computed:
+        return Computed(app.jobs.get(caller, job_id), app.jobs.left_by(caller, job_id))
+
+    source = opened(job_id)
+    subtracted = opened(asked.minus_job_id) if asked.minus_job_id else None
+    return file_of(source, subtracted, app.accounts.project(caller.project).folder, asked, file_format)
+
+
+def file_of(
+    source: Computed, subtracted: Computed | None, folder: str | None, asked: TableExport, file_format: str
+) -> TableFile:
+    """The file of a selection of results that are open already. `folder` is their project's."""
     from ..adapters.system.arrays import reduce  # Importing NumPy would slow every server's start.
 
-    job = app.jobs.get(caller, job_id)
-    result = app.jobs.left_by(caller, job_id)
-    other = app.jobs.left_by(caller, asked.minus_job_id) if asked.minus_job_id else None
-    about = {"job_id": job.id, **computed_from(job, app.accounts.project(job.project).folder)}
+    result, other = source.result, subtracted and subtracted.result
+    about = {"job_id": source.job.id, **computed_from(source.job, folder)}
     about["selection"] = attrs.asdict(asked, filter=lambda field, value: value != field.default)
     incomplete = [
-        f"Job {one.id} is {one.status}, so its result is partial."
-        for one in [job, *([app.jobs.get(caller, asked.minus_job_id)] if asked.minus_job_id else [])]
-        if not one.result_available
+        f"Job {one.job.id} is {one.job.status}, so its result is partial."
+        for one in (source, subtracted)
+        if one and not one.job.result_available
     ]
     if file_format == "geojson":
         features, values, warnings = sheets.features(result, asked, reduce, other)

@@ -88,6 +88,10 @@ def is_member(request: Request) -> bool:
     return _CALLER in request.scope
 
 
+def status_of(failure: Failure) -> int:
+    return _STATUSES.get(failure.code, 400)
+
+
 def failed(request: Request, failure: Failure, status: int | None = None) -> Response:
     if isinstance(failure, Unavailable) and not isinstance(failure, WrongSchema) and not is_member(request):
         # PostgreSQL's reasons name roles and databases, which strangers need not learn.
@@ -95,7 +99,7 @@ def failed(request: Request, failure: Failure, status: int | None = None) -> Res
         failure = Unavailable("The database is unavailable. Try again; the server's log has the reason.")
     # MCP clients pass on a JSON-RPC error, but not an HTTP status.
     body = rpc_error(failure) if request.scope["path"] == "/mcp" else json.loads(error_body(failure))
-    status = status or _STATUSES.get(failure.code, 400)
+    status = status or status_of(failure)
     return JSONResponse(body, status, _HEADERS.get(status))
 
 

@@ -29,13 +29,18 @@ def list_files(app: App, request: Request) -> Response:
 
 
 def send_file(app: App, request: Request) -> Response:
+    return file_response(_result(app, request), request)
+
+
+def file_response(result: Result, request: Request) -> Response:
+    """The file that the request's path names, or the range of it that is asked for."""
     name = request.path_params["name"]
-    file = open_file(_result(app, request), name)
+    file = open_file(result, name)
     asked = _range(request.headers.get("range", ""), file.size)
     if asked is not None and not asked:
         return Response(status_code=416, headers={"Content-Range": f"bytes */{file.size}"})
     part = asked or range(file.size)
-    headers = _attachment(PurePosixPath(name).name, len(part)) | {"Accept-Ranges": "bytes"}
+    headers = attachment(PurePosixPath(name).name, len(part)) | {"Accept-Ranges": "bytes"}
     if asked:
         headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{file.size}"
     content = file.read(part.start, part.stop)
@@ -57,17 +62,17 @@ def send_table(app: App, request: Request) -> Response:
     asked = parse(TableExport, values)
     file = table_files.export(app, caller_of(request), request.path_params["job_id"], asked, file_format)
     warnings = json.dumps(paging.fitting([warning[:500] for warning in file.warnings], _WARNINGS_COST_MAX))
-    headers = _attachment(f"table.{file_format}", file.size) | {"Forebay-Warnings": warnings}
+    headers = attachment(f"table.{file_format}", file.size) | {"Forebay-Warnings": warnings}
     return StreamingResponse(file.content(), 200, headers, "application/octet-stream")
 
 
 def send_stored_table(app: App, request: Request) -> Response:
     path = request.query_params.get("data_path", "")
     file = table_files.stored_csv(app, caller_of(request), request.path_params["job_id"], path)
-    return StreamingResponse(file.content(), 200, _attachment("table.csv", file.size), "application/octet-stream")
+    return StreamingResponse(file.content(), 200, attachment("table.csv", file.size), "application/octet-stream")
 
 
-def _attachment(name: str, size: int) -> dict[str, str]:
+def attachment(name: str, size: int) -> dict[str, str]:
     """A job's file may be a web page, which no browser must run as this server's."""
     return {
         "Content-Length": str(size),
