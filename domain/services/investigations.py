@@ -82,9 +82,13 @@ class Investigations:
         return change(store, caller, investigation_id, gate)
 
     def get(self, caller: Caller, investigation_id: str) -> tuple[Dated, list[Evidence]]:
-        store = self.accounts.store_for(caller, RoleTo.READ)
-        dated = renew(store, caller, investigation_id)
-        with store.transaction() as tx:
+        renew(self.accounts.store_for(caller, RoleTo.READ), caller, investigation_id)
+        return self.look_at(caller, investigation_id)
+
+    def look_at(self, caller: Caller, investigation_id: str) -> tuple[Dated, list[Evidence]]:
+        """An investigation and its evidence. Unlike `get`, this does not renew the lease."""
+        with self.accounts.store_for(caller, RoleTo.READ).transaction() as tx:
+            dated = find(tx, caller, investigation_id), tx.now()
             return dated, sorted(tx.records(Evidence, investigation_id), key=lambda evidence: evidence.archived_at)
 
     def report(self, caller: Caller, investigation_id: str) -> tuple[Investigation, list[Evidence]]:
