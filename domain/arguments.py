@@ -5,7 +5,8 @@ class, `Any`, a `list`, `tuple` or `dict[str, X]` of these, or any of them `| No
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from enum import Enum, StrEnum
 from pathlib import Path
 from types import NoneType, UnionType
@@ -102,6 +103,15 @@ def parse(cls: type[A], values: Mapping[str, Any]) -> A:
         raise Failure(Code.INVALID_ARGUMENT, f"Invalid arguments: {'; '.join(faults[:10])}.") from None
 
 
+def with_near_matches(unknown: Iterable[str], known: Collection[str]) -> str:
+    """Names that were not understood, each with the known name that it may be a misspelling of."""
+    explained: list[str] = []
+    for name in sorted(unknown)[:10]:
+        near = get_close_matches(name[:80].lower(), known, n=1)
+        explained.append(f"{name:.80} (did you mean {near[0]}?)" if near else f"{name:.80}")
+    return ", ".join(explained)
+
+
 def has_converter(cls: Any) -> bool:
     """Whether a field at any depth has a converter. Arguments are parsed again in the job, so it would run twice."""
     fields = attrs.fields(attrs.resolve_types(cls)) if attrs.has(cls) else ()
@@ -141,6 +151,10 @@ def _without_none(cls: Any) -> Any:
     return options[0] if len(options) == 1 else cls
 
 
+def _may_be_none(cls: Any) -> bool:
+    return cls is Any or _without_none(cls) is not cls
+
+
 def _origin(cls: Any) -> Any:
     """`list` for both `list` and `list[int]`."""
     return get_origin(cls) or cls
@@ -173,8 +187,8 @@ def _field_schema(field: "attrs.Attribute[Any]") -> dict[str, Any]:
 
 def _explain(error: BaseException, cls: type | None) -> str:
     if isinstance(error, cattrs.ForbiddenExtraKeysError):
-        known = ", ".join(attrs.fields_dict(error.cl))
-        return f"unknown name {', '.join(sorted(error.extra_fields))} (known: {known})"
+        known = attrs.fields_dict(error.cl)
+        return f"unknown name {with_near_matches(error.extra_fields, known)} (known: {', '.join(known)})"
     return str(error) if isinstance(error, ValueError | Failure) else format_exception(error, cls)
 
 
@@ -250,8 +264,16 @@ def _fixed_tuple(value: Any, cls: Any) -> tuple[Any, ...]:
 
 
 def _object_hook(cls: Any) -> _Hook:
-    """Unlike the hooks that cattrs has, this does not take a list for a map."""
+    """Unlike the hooks that cattrs has, this does not take a list for a map.
+
+    A null stands for the default, in a field that has one and cannot be None: some models send every argument.
+    """
+    defaulted: set[str] = set()
     if attrs.has(cls):
+        fields = attrs.fields(attrs.resolve_types(cls))
+        defaulted = {
+            field.name for field in fields if field.default is not attrs.NOTHING and not _may_be_none(field.type)
+        }
         structure_entries: Any = _converter.gen_structure_attrs_fromdict(cls)
     else:
         parts = get_args(cls)
@@ -260,7 +282,8 @@ def _object_hook(cls: Any) -> _Hook:
     def structure(value: Any, _: Any) -> Any:
         if not isinstance(value, dict):
             raise _refuse(value, "an object")
-        return structure_entries(value, cls)
+        given = {name: item for name, item in value.items() if item is not None or name not in defaulted}
+        return structure_entries(given, cls)
 
     return structure
 

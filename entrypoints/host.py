@@ -12,7 +12,16 @@ from mcp import Client, MCPError, types
 
 from ..domain.errors import Code, Effect, Failure, Unavailable
 from ..domain.jobs.job import OPEN
-from .remote import CALL_ID_KEY, CONTRACT, CONTRACT_KEY, TIMEOUT_KEY, connect, read_reply, unwrap_error
+from .remote import (
+    CALL_ID_KEY,
+    CONTRACT,
+    CONTRACT_KEY,
+    CONVERSATION_KEY,
+    TIMEOUT_KEY,
+    connect,
+    read_reply,
+    unwrap_error,
+)
 
 __all__ = ["Answer", "Failure", "Host", "JobEnded", "Model", "ToolCall", "ToolSpec", "connect"]
 
@@ -39,7 +48,7 @@ class ToolSpec:
 class ToolCall:
     """A call that the model wants to make."""
 
-    id: str  # The model's own id for this call. It must be unique among the user's calls.
+    id: str  # The model's own id for this call.
     name: str
     arguments: Mapping[str, Any]
 
@@ -71,11 +80,14 @@ class Host:
     on the server.
     """
 
-    def __init__(self, client: Client, tools: Sequence[types.Tool], budget_s: float, backoff_s: float) -> None:
+    def __init__(
+        self, client: Client, tools: Sequence[types.Tool], budget_s: float, backoff_s: float, conversation: str = ""
+    ) -> None:
         self.open_jobs: list[str] = []
         self._budgets_s = {tool.name: min(budget_s, _maximum_s(tool)) for tool in tools}
         self.tools = [ToolSpec(tool.name, tool.description or "", _for_model(tool.input_schema)) for tool in tools]
         self._client = client
+        self._conversation = conversation
         self._repeatable = {tool.name for tool in tools if _repeatable(tool)}
         self._backoff_s = backoff_s
         self._run: Mapping[str, Any] | None = None
@@ -83,9 +95,15 @@ class Host:
             raise _not_understood("get_calculation_job is missing")
 
     @classmethod
-    async def open(cls, client: Client, budget_s: float = BUDGET_S, backoff_s: float = 1.0) -> "Host":
-        """`client` is connected, and does not declare the Tasks extension. `backoff_s` is the first retry's pause."""
-        return cls(client, (await _retrying(client.list_tools, RETRIES, backoff_s)).tools, budget_s, backoff_s)
+    async def open(
+        cls, client: Client, budget_s: float = BUDGET_S, backoff_s: float = 1.0, conversation: str = ""
+    ) -> "Host":
+        """`client` is connected, and does not declare the Tasks extension. `backoff_s` is the first retry's pause.
+
+        Calls of different `conversation`s are never taken for one another's retries.
+        """
+        tools = (await _retrying(client.list_tools, RETRIES, backoff_s)).tools
+        return cls(client, tools, budget_s, backoff_s, conversation)
 
     async def drive(self, model: Model) -> None:
         """Give the model its turns. Returns only once it has no more calls and none of its jobs is open."""
@@ -159,7 +177,7 @@ class Host:
 
     async def _send(self, tool: str, arguments: Mapping[str, Any], call_id: str | None = None) -> types.CallToolResult:
         budget_s = self._budgets_s[tool]
-        meta: Any = {CALL_ID_KEY: call_id} if call_id else None
+        meta: Any = {CALL_ID_KEY: call_id, CONVERSATION_KEY: self._conversation} if call_id else None
 
         async def once() -> types.CallToolResult:
             wait_s = min(budget_s + _REPLY_MARGIN_S, _REPLY_WAIT_MAX_S)

@@ -16,6 +16,7 @@ from ..domain.errors import Code, Effect, Failure, Unavailable
 CONTRACT = 1
 CONTRACT_KEY = "io.forebay/contract"
 CALL_ID_KEY = "io.forebay/call-id"
+CONVERSATION_KEY = "io.forebay/conversation"
 TIMEOUT_KEY = "io.tjwater/request-timeout"  # Existing hosts read this key.
 TRANSPORT_LIMIT_S = 300.0
 _SERVER_ERROR = -32000

@@ -113,3 +113,8 @@ class Calculation:
     follow: Callable[[Path, InputCollector], None] | None = None  # Keeps the files that a file argument refers to.
     # The functions of one group are imported together and once, in a process that their jobs then fork from.
     preload_group: str | None = None
+
+    @property
+    def is_declared(self) -> bool:
+        """Whether it is a team's own, so that Forebay does not know what it does."""
+        return self.toolset == "custom"

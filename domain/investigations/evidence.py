@@ -52,6 +52,7 @@ class Evidence:
         return self.id
 
 
+@paging.within(None)  # What is kept must not depend on the host that happens to read the result.
 def evidence_fields(result: Result) -> dict[str, Any]:
     """The fields of `Evidence` that come from the result: its short values, and the start of its lists."""
     extracts: dict[str, Any] = {}

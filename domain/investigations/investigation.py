@@ -9,6 +9,7 @@ import attrs
 from ..access import Caller
 from ..arguments import argument
 from ..errors import Code, Failure
+from ..jobs.idempotency import CallId
 
 LEASE_S = 24 * 3600.0
 NOTES_MAX = 500
@@ -97,6 +98,11 @@ def begin(investigation_id: str, caller: Caller, question: str, lease_s: float, 
     _check_length("question", question, QUESTION_CHARACTERS_MAX)
     first = InvestigationRun(f"{investigation_id}-1", now, lease_s, now + timedelta(seconds=lease_s))
     return Investigation(id=investigation_id, caller=caller, question=question, runs=(first,))
+
+
+def is_retried(first: Investigation, question: str, call_id: CallId, now: datetime) -> bool:
+    """Whether a call with the id that began an investigation is that call again. If it has ended, the reply came."""
+    return first.question == question and not first.conclusion and call_id.may_retry(first.runs[0].started_at, now)
 
 
 def renew(investigation: Investigation, now: datetime) -> Investigation:

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime, timedelta
+from itertools import count
 from typing import Any
 
 import attrs
@@ -14,12 +16,40 @@ from ..sweeps.state import OWN_FILES
 from .job import Job, Request
 
 _OPERATION_ID_LENGTH_MAX = 200
+_RETRY_WINDOW = timedelta(minutes=15)  # Hosts give up on a call within five minutes.
 
 
-def operation_id(request_id: str | None, call_id: str | None = None) -> str | None:
+@attrs.frozen
+class CallId:
+    """A model's id for a call. Some providers count from `call_0` in every conversation, or in every turn.
+
+    So the id alone proves nothing: a call is a retry only if it also asks the same thing in the same conversation.
+    """
+
+    text: str
+    conversation: str = ""  # Empty if the host does not tell.
+    lapses: bool = True  # The host sends a call again only while it is waiting for the reply.
+
+    def keys(self, question: Any) -> Iterator[str]:
+        """The operation ids under which this question is stored, one for each time that it is asked anew."""
+        if not self.conversation:
+            yield self.text
+        for number in count():
+            yield f"{self.text[:100]}#{digest([self.text, self.conversation, question, number])[:16]}"
+
+    def may_retry(self, since: datetime | None, now: datetime) -> bool:
+        """Whether a retry can still come for work that has been over since then, or is not over."""
+        return not self.lapses or since is None or now - since <= _RETRY_WINDOW
+
+
+Operation = str | CallId | None  # Text is an id that its sender uses for one request only.
+
+
+def operation_id(request_id: str | None, call_id: Operation = None) -> Operation:
     """The id by which a retry is recognised: the model's `request_id`, or else the host's id for the call."""
     chosen = request_id or call_id
-    if chosen and (len(chosen) > _OPERATION_ID_LENGTH_MAX or not chosen.isprintable()):
+    text = chosen.text if isinstance(chosen, CallId) else chosen
+    if text and (len(text) > _OPERATION_ID_LENGTH_MAX or not text.isprintable()):
         message = f"A request_id or call id has at most {_OPERATION_ID_LENGTH_MAX} characters, all printable."
         raise Failure(Code.INVALID_ARGUMENT, message)
     return chosen
@@ -37,6 +67,29 @@ def fingerprint(request: Request) -> str:
         contents = {path: sha256 for path, sha256 in contents.items() if not path.startswith(OWN_FILES)}
     arguments = request.sweep_digest or request.arguments
     return digest([request.tool, arguments, contents, request.investigation_id, request.write_digest])
+
+
+def first_try(
+    operation: Operation,
+    request: Request,
+    arguments_class: type | None,
+    job_with: Callable[[str], Job | None],
+    now: datetime,
+) -> Job | str | None:
+    """The job that the operation already has, or else the operation id that a new job gets.
+
+    A `CallId` passes over the jobs of other questions. Any other id gives its job, which the caller must check.
+    """
+    if not isinstance(operation, CallId):
+        return operation and (job_with(operation) or operation)
+    for key in operation.keys([request.tool, request.sweep_digest or request.arguments, request.investigation_id]):
+        job = job_with(key)
+        if job is None:
+            return key
+        is_same = job.request.declaration == request.declaration and _repeats(job.request, request, arguments_class)
+        if is_same and operation.may_retry(job.finished_at, now):
+            return job
+    raise AssertionError("the keys never run out")
 
 
 def same_but_for_files(first: Request, second: Request, arguments_class: type | None) -> bool:

@@ -2,7 +2,10 @@
 
 import codecs
 import json
-from collections.abc import Iterable
+import math
+from collections.abc import Generator, Iterable
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import attrs
@@ -15,6 +18,8 @@ DATA_COST_MAX = 37_000  # Leaves room for what surrounds the data.
 TEXT_CHARACTERS_MAX = DATA_COST_MAX // 2
 ITEMS_DEFAULT = 500
 
+_cost_per_character: ContextVar[float] = ContextVar("cost_per_character", default=1)
+
 
 @attrs.frozen
 class Page:
@@ -26,7 +31,22 @@ class Page:
     next_offset: int | None
 
 
+@contextmanager
+def within(text_characters: int | None) -> Generator[None]:
+    """For a host that cuts longer texts, shrink every budget alike so that a reply fits. None is a full reply."""
+    token = _cost_per_character.set(REPLY_CHARACTERS_MAX / (2 * text_characters) if text_characters else 1)
+    try:
+        yield
+    finally:
+        _cost_per_character.reset(token)
+
+
 def cost(value: Any) -> int:
+    """How much of a budget a value takes: its characters, which cost more `within` a smaller reply."""
+    return math.ceil(characters(value) * _cost_per_character.get())
+
+
+def characters(value: Any) -> int:
     """The most characters that a value adds to a reply. It is sent as JSON, and again as JSON within a string."""
     if type(value) in (float, int):
         return 2 * len(repr(value)) + 4  # The same as below, but much quicker for a long series.

@@ -189,7 +189,8 @@ class Result:
         with suppress(UnicodeDecodeError):
             text, page = paging.text_page(data, offset, size, "strict")
             return Excerpt({"name": name, "text": text}, page)
-        data = data[: paging.TEXT_CHARACTERS_MAX * 2 // 3]  # Base64 takes four characters for three bytes.
+        room = len(paging.shortened("=" * paging.TEXT_CHARACTERS_MAX))
+        data = data[: room * 2 // 3]  # Base64 takes four characters for three bytes.
         page = paging.page_of(offset, len(data), size, len(data))
         return Excerpt({"name": name, "base64": base64.b64encode(data).decode()}, page)
 

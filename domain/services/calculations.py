@@ -13,6 +13,7 @@ from ..access import Caller, Role, RoleTo, role_to_submit
 from ..errors import Code, Failure
 from ..investigations.investigation import investigation_of
 from ..jobs.admission import Terms
+from ..jobs.idempotency import Operation
 from ..jobs.job import Input, Request
 from ..results.reader import Result
 from ..writes import Preview, draft_of
@@ -51,12 +52,12 @@ class Calculations:
     direct_runs: Callable[[], DirectRuns]  # Called only when needed, because most servers' calls are queued.
     admitting: Admitting = nullcontext
 
-    def submit(self, call: CalculationCall, terms: Terms, operation_id: str | None) -> Receipt:
+    def submit(self, call: CalculationCall, terms: Terms, operation_id: Operation) -> Receipt:
         """Queue a job, or find the one that the operation id already has."""
         return self._submit(call, terms, operation_id, write_digest=None)
 
     def submit_write(
-        self, call: CalculationCall, terms: Terms, request_id: str | None, preview_digest: str | None
+        self, call: CalculationCall, terms: Terms, request_id: Operation, preview_digest: str | None
     ) -> Receipt:
         """Queue a previewed write. A host's call id will not do: the call is repeated after the approval."""
         if not (preview_digest and request_id):
@@ -77,7 +78,7 @@ class Calculations:
             return self.writes.preview(call.caller, request, draft_of(result)), result.overview()["warnings"]
 
     def _submit(
-        self, call: CalculationCall, terms: Terms, operation_id: str | None, write_digest: str | None
+        self, call: CalculationCall, terms: Terms, operation_id: Operation, write_digest: str | None
     ) -> Receipt:
         with self.staging(call.caller, role_to_submit(writes=bool(write_digest))) as staged:
             request = Request(

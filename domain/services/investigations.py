@@ -15,7 +15,7 @@ from ..files import hashed
 from ..investigations import investigation as rules
 from ..investigations.evidence import PICTURES_MAX, Evidence, KeptPicture, evidence_fields
 from ..investigations.investigation import Conclusion, Investigation
-from ..jobs.idempotency import digest
+from ..jobs.idempotency import CallId, Operation, digest
 from ..jobs.job import OPEN, Request, Selection
 from ..results.reader import Result
 from ..stored_files import PERMANENT
@@ -38,13 +38,12 @@ class Investigations:
     accounts: Accounts
     new_id: Callable[[], str]
 
-    def start(self, caller: Caller, question: str, lease_s: float, operation_id: str | None) -> Dated:
+    def start(self, caller: Caller, question: str, lease_s: float, operation_id: Operation) -> Dated:
         """Begin an investigation. Its id is made from the operation id, if there is one, so a retry finds it."""
-        investigation_id = digest([caller.project, caller.user, operation_id])[:32] if operation_id else self.new_id()
         with self.accounts.store_for(caller, RoleTo.INVESTIGATE).transaction() as tx:
             tx.lock_project(caller.project)
             now = tx.now()
-            first = tx.record(Investigation, rules.scope_of(caller), investigation_id)
+            investigation_id, first = self._first_try(tx, caller, question, operation_id, now)
             if first and first.question != question:
                 message = f"That operation id belongs to investigation {investigation_id}, which asks something else."
                 raise Failure(Code.IDEMPOTENCY_CONFLICT, message)
@@ -53,6 +52,23 @@ class Investigations:
             )
             tx.put(investigation)
             return investigation, now
+
+    def _first_try(
+        self, tx: Transaction, caller: Caller, question: str, operation: Operation, now: datetime
+    ) -> tuple[str, Investigation | None]:
+        """The id of an operation's investigation, and the investigation if it has begun."""
+
+        def stored_under(key: str) -> tuple[str, Investigation | None]:
+            investigation_id = digest([caller.project, caller.user, key])[:32]
+            return investigation_id, tx.record(Investigation, rules.scope_of(caller), investigation_id)
+
+        if not isinstance(operation, CallId):
+            return stored_under(operation) if operation else (self.new_id(), None)
+        return next(
+            (investigation_id, first)
+            for investigation_id, first in map(stored_under, operation.keys(question))
+            if first is None or rules.is_retried(first, question, operation, now)
+        )
 
     def resume(self, caller: Caller, investigation_id: str, lease_s: float) -> Dated:
         store = self.accounts.store_for(caller, RoleTo.INVESTIGATE)

@@ -36,7 +36,7 @@ class Submission:
 
     request: Request
     limits: Limits
-    operation_id: str | None = None
+    operation_id: idempotency.Operation = None
     run_id: str | None = None  # A run of the request's investigation.
     arguments_class: type | None = None  # It fills in the defaults that an earlier request of the tool lacks.
     copies: Mapping[str, Path] = attrs.Factory(dict[str, Path])  # Private copies of the inputs, to be taken over.
@@ -123,10 +123,14 @@ class Jobs:
 
     def repeat_of(self, caller: Caller, submission: Submission) -> Receipt | None:
         """The first job of a retry whose files can no longer be read, if it matches in all else."""
+        if isinstance(submission.operation_id, idempotency.CallId):
+            return None  # Without the files, nothing shows that this is the same question.
         request = submission.request
         with self.accounts.store_for(caller, request.role).transaction() as tx:
-            first = _by_operation(tx, caller, submission.operation_id)
-        if first is None or not idempotency.same_but_for_files(first.request, request, submission.arguments_class):
+            first = _first_try(tx, caller, submission, tx.now())
+        if not isinstance(first, Job) or not idempotency.same_but_for_files(
+            first.request, request, submission.arguments_class
+        ):
             return None
         return Receipt(self.get(caller, first.id), repeated=True)
 
@@ -224,7 +228,8 @@ class Jobs:
         tx.lock_project(caller.project)
         now = tx.now()
 
-        if first := _by_operation(tx, caller, submission.operation_id):
+        first = _first_try(tx, caller, submission, now)
+        if isinstance(first, Job):
             idempotency.check_repeat(first, request, submission.arguments_class)
             if first.due(now) and not settled:
                 return _TryAgain()
@@ -234,7 +239,7 @@ class Jobs:
         if open_jobs and not settled and tx.due(caller.project, now, 1):
             return _TryAgain()  # Jobs that have timed out must not count against the cap.
         admission.check_room(open_jobs, self.open_jobs_max, paused)
-        job = self._new_job(tx, caller, role, submission, now)
+        job = self._new_job(tx, caller, role, submission, first, now)
 
         # Files are looked at last, so that a refused job leaves none in the store.
         if missing := storage.missing(tx, request.inputs):
@@ -246,7 +251,15 @@ class Jobs:
         tx.announce(job)
         return Receipt(job, twin=twin)
 
-    def _new_job(self, tx: Transaction, caller: Caller, role: Role, submission: Submission, now: datetime) -> Job:
+    def _new_job(
+        self,
+        tx: Transaction,
+        caller: Caller,
+        role: Role,
+        submission: Submission,
+        operation_id: str | None,
+        now: datetime,
+    ) -> Job:
         """Raises `Failure` if the request's run is no longer active, or its write is not approved."""
         if submission.run_id is not None:
             investigation = investigations.find(tx, caller, investigation_of(submission.run_id))
@@ -256,7 +269,7 @@ class Jobs:
             caller=caller,
             role=role,
             request=submission.request,
-            operation_id=submission.operation_id,
+            operation_id=operation_id,
             limits=submission.limits,
             created_at=now,
             updated_at=now,
@@ -293,10 +306,11 @@ def _store_inputs(
         storage.put(file, content(file), storage.pending(holder), source)
 
 
-def _by_operation(tx: Transaction, caller: Caller, operation_id: str | None) -> Job | None:
-    if operation_id is None:
-        return None
-    return _newest(tx, Selection(caller.project, caller.user, operation_id=operation_id))
+def _first_try(tx: Transaction, caller: Caller, submission: Submission, now: datetime) -> Job | str | None:
+    def job_with(operation_id: str) -> Job | None:
+        return _newest(tx, Selection(caller.project, caller.user, operation_id=operation_id))
+
+    return idempotency.first_try(submission.operation_id, submission.request, submission.arguments_class, job_with, now)
 
 
 def _open_twin(tx: Transaction, caller: Caller, request: Request) -> Job | None:

@@ -14,7 +14,7 @@ from ..arguments import map_files, parse
 from ..errors import Code, Failure, Unavailable
 from ..investigations.investigation import investigation_of
 from ..jobs.admission import Terms
-from ..jobs.idempotency import digest
+from ..jobs.idempotency import Operation, digest
 from ..jobs.job import Input, Job, Request, Status
 from ..sweeps import plan, state
 from ..sweeps.collecting import checked
@@ -37,7 +37,7 @@ class SweepCall:
 
     caller: Caller
     arguments: SweepArguments
-    operation_id: str | None = None
+    operation_id: Operation = None
     run_id: str | None = None
 
 

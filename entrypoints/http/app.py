@@ -18,6 +18,7 @@ from ..mcp.server import build
 from ..tools.context import ToolContext
 from ..tools.registry import build_dispatcher
 from .auth import AuthMiddleware, caller_of
+from .cors import with_cors
 from .routes import routes
 
 
@@ -34,7 +35,7 @@ def create(only_process: bool = False) -> ASGIApp:
         transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
         custom_starlette_routes=routes(context),
     )
-    return AuthMiddleware(application, context.app)
+    return with_cors(AuthMiddleware(application, context.app), context.app.settings.allowed_origins)
 
 
 def _end_with_parent() -> None:

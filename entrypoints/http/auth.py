@@ -1,10 +1,12 @@
 """Authenticates HTTP requests, and turns failures into HTTP responses."""
 
+import ipaddress
 import json
 import logging
 import secrets
 import time
 from typing import Any
+from urllib.parse import urlsplit
 
 import anyio
 import anyio.to_thread
@@ -57,7 +59,7 @@ class AuthMiddleware:
         await handler(scope, receive, send)
 
     async def _refusal(self, request: Request) -> Response | None:
-        if refusal := await self._security.validate_request(request):
+        if not _is_probe(request) and (refusal := await self._security.validate_request(request)):
             return PlainTextResponse(_FOREIGN_MESSAGES[refusal.status_code], refusal.status_code)
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         secret = secret.strip() if scheme.lower() == "bearer" else ""
@@ -78,6 +80,17 @@ class AuthMiddleware:
     def _is_metrics_token(self, secret: str) -> bool:
         expected = self._app.settings.metrics_token
         return bool(expected and secrets.compare_digest(secret.encode(), expected.encode()))
+
+
+def _is_probe(request: Request) -> bool:
+    """Whether it asks for health or metrics by IP address, as probes do. Only a name can be rebound by an attacker."""
+    if request.scope["path"] not in ("/healthz", "/metrics") or "origin" in request.headers:
+        return False
+    try:
+        ipaddress.ip_address(urlsplit(f"//{request.headers.get('host', '')}").hostname or "")
+    except ValueError:
+        return False
+    return True
 
 
 def caller_of(request: Any) -> Caller:

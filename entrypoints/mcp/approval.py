@@ -35,10 +35,8 @@ async def ask(
             answer = await ctx.session.elicit_form(needed.question, _FORM, ctx.request_id)
         except MCPError:
             raise needed from None
-    if (
-        isinstance(answer, types.ElicitResult)
-        and answer.action == "accept"
-        and (answer.content or {}).get("approve") is True
-    ):
+    if not isinstance(answer, types.ElicitResult) or answer.action == "cancel":
+        raise needed  # Nobody has chosen. A host that runs unattended answers so.
+    if answer.action == "accept" and (answer.content or {}).get("approve") is True:
         return None
     raise Failure(Code.APPROVAL_REQUIRED, "The person did not approve this write, so nothing was written.")

@@ -20,14 +20,19 @@ def modern(ctx: McpContext) -> bool:
     return ctx.protocol_version in MODERN_PROTOCOL_VERSIONS
 
 
-def success(reply: Reply) -> types.CallToolResult:
-    """A reply as a tool's result. This is slow if the reply has pictures to draw."""
+def success(reply: Reply, hides_pictures: bool = False) -> types.CallToolResult:
+    """A reply as a tool's result. This is slow if the reply has pictures to draw.
+
+    Some hosts show their model only `structuredContent`, if there is any, so a picture that was asked for comes
+    without it. For a host that is known to do so, which `hides_pictures` says, every picture does.
+    """
     values, text = body(reply)
     pictures = [
         types.ImageContent(data=base64.b64encode(image.data).decode(), mime_type=image.mime_type)
         for image in map(images.drawn, reply.images)
     ]
-    return types.CallToolResult(content=[types.TextContent(text=text), *pictures], structured_content=values)
+    structured = None if pictures and (hides_pictures or not reply.illustrated) else values
+    return types.CallToolResult(content=[types.TextContent(text=text), *pictures], structured_content=structured)
 
 
 def refusal(failure: Failure) -> types.CallToolResult:

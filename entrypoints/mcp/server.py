@@ -6,23 +6,22 @@ from typing import Any
 
 import anyio
 import anyio.to_thread
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from ...domain.access import LOCAL, Caller
 from ...domain.errors import Failure
+from ...domain.results import paging
 from ...domain.writes import ApprovalNeeded
-from ..remote import CALL_ID_KEY, CONTRACT, CONTRACT_KEY, TIMEOUT_KEY
+from ..remote import CONTRACT, CONTRACT_KEY, TIMEOUT_KEY
 from ..settings import version
 from ..tools.context import ToolContext
 from ..tools.definition import Origin, Reply, Tool
 from ..tools.dispatcher import Dispatcher
 from ..tools.registry import build_dispatcher
-from . import approval, tasks
+from . import approval, clients, tasks
 from .content import McpContext, refusal, success
-
-_CALL_ID_KEYS = (CALL_ID_KEY, "claudecode/toolUseId", "callId")  # Ours, Claude Code's and Codex's.
 
 INSTRUCTIONS = """\
 Forebay runs long engineering calculations as durable jobs. Submit, wait, read:
@@ -33,7 +32,8 @@ and the paths; then with a data_path numbers, or for /files/NAME.png a picture. 
 get_calculation_job shows their progress.
 3. To filter or rank a table, call query_calculation_result. Tell the user of every warning.
 Report only numbers that you have read from a result. An interrupted job may have had effects and is never run \
-again by itself. An error's "effect" says whether your call changed anything. Water results are in SI units.
+again by itself. An error's "effect" says whether your call changed anything. Water results are in SI units. \
+timeout_seconds limits only one call's wait, never a job: leave it out.
 For an inquiry that ends in a report, call start_investigation and pass its run_id to each calculation. \
 Saving a scenario or a placement needs a person's approval, which you cannot give."""
 
@@ -50,6 +50,14 @@ def build(context: ToolContext, dispatcher: Dispatcher, caller_of: Callable[[Mcp
 
     async def call_tool(ctx: McpContext, params: types.CallToolRequestParams) -> Any:
         try:
+            tool = dispatcher.find(params.name)
+        except Failure as failure:
+            raise MCPError(types.INVALID_PARAMS, failure.message, failure.as_json()) from None
+        with paging.within(clients.text_characters_max(ctx)):
+            return await answer(ctx, tool, params)
+
+    async def answer(ctx: McpContext, tool: Tool, params: types.CallToolRequestParams) -> Any:
+        try:
             try:
                 reply = await call(ctx, params.name, params.arguments or {})
             except ApprovalNeeded as needed:
@@ -59,10 +67,10 @@ def build(context: ToolContext, dispatcher: Dispatcher, caller_of: Callable[[Mcp
                     context.app.writes.approve, caller_of(ctx), needed.digest, limiter=threads
                 )
                 reply = await call(ctx, params.name, params.arguments or {})
-            if dispatcher.tools[params.name].queued and reply.semantics == "task" and tasks.declared(ctx):
+            if tool.queued and reply.semantics == "task" and tasks.declared(ctx):
                 return tasks.created(reply.data)
             if reply.images:  # Drawing takes too long for the event loop.
-                return await anyio.to_thread.run_sync(success, reply, limiter=threads)
+                return await anyio.to_thread.run_sync(success, reply, clients.is_codex(ctx), limiter=threads)
             return success(reply)
         except Failure as failure:
             return refusal(failure)
@@ -93,13 +101,15 @@ def serve_stdio(context: ToolContext) -> None:
 
 
 def _origin(ctx: McpContext, caller: Caller) -> Origin:
-    meta: dict[str, Any] = dict(ctx.meta or {})
-    call_id = next((meta[key] for key in _CALL_ID_KEYS if type(meta.get(key)) in (str, int) and meta[key] != ""), None)
+    reported = -1.0
 
     async def report(fraction: float, message: str) -> None:
-        await ctx.session.report_progress(fraction, 1, message)
+        nonlocal reported
+        if fraction > reported:  # The protocol wants progress to rise with each notification.
+            reported = fraction
+            await ctx.session.report_progress(fraction, 1, message)
 
-    return Origin(caller=caller, call_id=None if call_id is None else str(call_id), report=report)
+    return Origin(caller=caller, call_id=clients.call_id(ctx), report=report)
 
 
 def _described(dispatcher: Dispatcher, tool: Tool) -> types.Tool:
@@ -111,8 +121,13 @@ def _described(dispatcher: Dispatcher, tool: Tool) -> types.Tool:
         name=tool.name,
         description=tool.description,
         input_schema=dispatcher.input_schema(tool),
-        # No idempotent hint on submissions: a host would replay them, perhaps under a new call id.
-        annotations=types.ToolAnnotations(read_only_hint=tool.read_only, idempotent_hint=tool.repeatable),
+        annotations=types.ToolAnnotations(
+            read_only_hint=tool.read_only,
+            destructive_hint=tool.destructive,
+            # No idempotent hint on submissions: a host would replay them, perhaps under a new call id.
+            idempotent_hint=tool.repeatable,
+            open_world_hint=tool.open_world,
+        ),
         _meta={TIMEOUT_KEY: timeout, CONTRACT_KEY: CONTRACT},
     )
 

@@ -81,6 +81,8 @@ class CalculationTool:
             options=options,
             answer=in_thread(answer),
             read_only=not calculation.queued,
+            destructive=calculation.is_declared,
+            open_world=calculation.is_declared,
             queued=calculation.queued,
             slow=calculation.writes or not calculation.queued,
         )
@@ -104,7 +106,7 @@ class CalculationTool:
             excerpt.data["guide"] = self.calculation.guide
         if evidence_id and options.is_overview:
             excerpt.data["evidence_id"] = evidence_id
-        return Reply.of(excerpt)
+        return attrs.evolve(Reply.of(excerpt), illustrated=options.is_overview)
 
     def _write(self, arguments: Any, call: Call) -> Reply:
         options: WriteOptions = call.options
@@ -130,6 +132,8 @@ def receipt_reply(context: ToolContext, receipt: Receipt) -> Reply:
     _log.info("job submitted", extra={"fields": fields})
     data = context.report_on(job) | {"poll_after_ms": POLL_AFTER_MS, "repeated": receipt.repeated}
     data["next"] = "Not a result yet. Call get_calculation_result with wait_seconds=50."
+    if receipt.repeated:
+        data["next"] += " This is the job of an earlier, equal call. To run it anew, give a new request_id."
     if receipt.twin:
         data["same_as_open_job"] = receipt.twin.id
         data["next"] += " Another open job has the same arguments: cancel one if you did not mean to run both."

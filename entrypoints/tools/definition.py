@@ -11,6 +11,7 @@ import anyio.to_thread
 import attrs
 
 from ...domain.access import Caller
+from ...domain.jobs.idempotency import Operation
 from ...domain.results.paging import Page
 from ...domain.results.reader import Excerpt, Image
 
@@ -26,6 +27,7 @@ class Reply:
     data: Any  # JSON values, dates and attrs values.
     page: Page | None = None
     images: tuple[Image, ...] = ()
+    illustrated: bool = False  # The pictures only accompany the data, and are not what was asked for.
     beside: dict[str, Any] = attrs.Factory(dict[str, Any])  # Further keys of the reply, for data that is a list.
 
     @classmethod
@@ -38,7 +40,7 @@ class Origin:
     """What the transport knows of a call: who makes it, and how to reach the host."""
 
     caller: Caller
-    call_id: str | None = None  # The host's id for the model's tool call, if it sends one.
+    call_id: Operation = None  # The host's id for the model's tool call, if it sends one.
     report: Callable[[float, str], Awaitable[None]] | None = None  # Tells the host of progress, from 0 to 1.
 
 
@@ -81,6 +83,8 @@ class Tool:
     options: type = NoArguments  # Further arguments, which say how to call rather than what to calculate.
     answer: Callable[[Any, Call], Awaitable[Reply]]  # Raises `Failure`.
     read_only: bool = False
+    destructive: bool = False  # It may discard or replace something, and not only add.
+    open_world: bool = False  # It may reach systems that Forebay knows nothing of.
     repeatable: bool = False  # The same call with the same call id changes nothing more.
     queued: bool = False  # Answers with a job's receipt.
     slow: bool = False  # It holds a thread for seconds, so it gets none of those that the quick tools use.

@@ -9,7 +9,7 @@ import anyio
 import attrs
 import orjson
 
-from ...domain.arguments import argument, parse, schema
+from ...domain.arguments import argument, parse, schema, with_near_matches
 from ...domain.errors import Code, Effect, Failure, Unavailable
 from ...domain.results import paging
 from ..settings import Settings
@@ -17,6 +17,8 @@ from .definition import Call, Origin, Reply, Tool
 from .listing import brief
 
 ALWAYS_OFFERED = "jobs"
+# Gemini CLI adds this to every tool, for its own use. To ignore any other name would hide a misspelt argument.
+_ADDED_BY_HOSTS = ("wait_for_previous",)
 _GRACE_S = 2.0  # A tool that has waited for as long as it may still needs time to say what it has found.
 _COST_PER_CHARACTER_MAX = 14  # A character can be sent as \uXXXX, and a second time with that escaped again.
 _ENVELOPE_CHARACTERS = 400  # Room for the protocol's own fields around a reply.
@@ -46,14 +48,20 @@ class Dispatcher:
         }
         return whole if tool.toolset == "custom" else brief(whole)  # A team's own tool is listed as it was declared.
 
+    def find(self, name: str) -> Tool:
+        if name not in self.tools:
+            message = (
+                f"There is no tool {with_near_matches([name], self.tools)}. The tools are: {', '.join(self.tools)}."
+            )
+            raise Failure(Code.NOT_FOUND, message)
+        return self.tools[name]
+
     async def call(self, name: str, values: Mapping[str, Any], origin: Origin) -> Reply:
         """Answer a call within its time limit. Whatever goes wrong is raised as a `Failure`."""
-        tool = self.tools.get(name)
-        if tool is None:
-            raise Failure(Code.NOT_FOUND, f"There is no tool {name!r:.80}. The tools are: {', '.join(self.tools)}.")
+        tool = self.find(name)
         known = [name for cls in (tool.arguments, tool.options, self._timeout) for name in attrs.fields_dict(cls)]
-        if unknown := values.keys() - set(known):
-            message = f"{tool.name} has no argument {', '.join(sorted(unknown)):.200}. It takes {', '.join(known)}."
+        if unknown := values.keys() - {*known, *_ADDED_BY_HOSTS}:
+            message = f"{tool.name} has no argument {with_near_matches(unknown, known)}. It takes {', '.join(known)}."
             raise Failure(Code.INVALID_ARGUMENT, message)
         wait_s = _parse_own(self._timeout, values).timeout_seconds or self.timeout_s
         call = Call(origin, _parse_own(tool.options, values), time.monotonic() + wait_s, self._threads_for(tool))
@@ -91,7 +99,7 @@ def body(reply: Reply) -> tuple[dict[str, Any], str]:
     text = orjson.dumps(parts, _plain, orjson.OPT_NON_STR_KEYS).decode()
     values = orjson.loads(text)
     may_be_too_long = len(text) * _COST_PER_CHARACTER_MAX > paging.REPLY_CHARACTERS_MAX  # This test is the cheaper.
-    if may_be_too_long and paging.cost(values) > paging.REPLY_CHARACTERS_MAX - _ENVELOPE_CHARACTERS:
+    if may_be_too_long and paging.characters(values) > paging.REPLY_CHARACTERS_MAX - _ENVELOPE_CHARACTERS:
         raise Failure(Code.TOO_LARGE, "The reply would be too long. Ask for less of it.", Effect.UNKNOWN)
     return values, text
 

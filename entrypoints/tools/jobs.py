@@ -59,7 +59,7 @@ def job_tools(context: ToolContext) -> list[Tool]:
         shown = paging.fitting(context.listed(found))
         return Reply("result", shown, paging.page_of(arguments.offset, arguments.limit, total, len(shown)))
 
-    @offered.tool("Cancel a job. It undoes nothing.", JobArguments, repeatable=True)
+    @offered.tool("Cancel a job. It undoes nothing.", JobArguments, repeatable=True, destructive=True)
     def cancel_calculation_job(arguments: JobArguments, call: Call) -> Reply:
         return Reply("task", context.report_on(jobs.cancel(call.caller, arguments.job_id)))
 

@@ -50,12 +50,12 @@ class SessionTools:
         return sessions_of(app, self._live_sessions, self.context.files, call.caller)
 
     def tool(
-        self, description: str, arguments: type = NoArguments, *, read_only: bool = False
+        self, description: str, arguments: type = NoArguments, **traits: bool
     ) -> Callable[[Callable[[Any, Sessions, Call], Any]], None]:
         """Offer a function as a tool of its name. It returns a `Reply`, or just the data of one."""
 
         def offer(function: Callable[[Any, Sessions, Call], Any]) -> None:
-            @self.offered.tool(description, arguments, read_only=read_only, slow=True)
+            @self.offered.tool(description, arguments, slow=True, **traits)
             @wraps(function)
             def _(given: Any, call: Call) -> Reply:
                 found = function(given, self.sessions(call), call)

@@ -125,7 +125,9 @@ def _offer_connection_tools(tools: SessionTools) -> None:
     def attach_application(given: AttachArguments, sessions: Sessions, _: Call) -> Any:
         return _connected(sessions.attach(given.session_id, given.port))
 
-    @tools.tool("detach (default) leaves ResInsight running. terminate ends it unsaved.", CloseArguments)
+    @tools.tool(
+        "detach (default) leaves ResInsight running. terminate ends it unsaved.", CloseArguments, destructive=True
+    )
     def close_application(given: CloseArguments, sessions: Sessions, _: Call) -> Any:
         if given.action == "detach":
             return connection_view(sessions.detach(given.session_id, given.connection_id))
@@ -147,15 +149,19 @@ def _offer_project_tools(tools: SessionTools) -> None:
     def resolve_object(given: ResolveArguments, sessions: Sessions, _: Call) -> Any:
         return object_view(sessions.state_of(given.reference), given.reference)
 
-    @tools.tool(f"Open a project file, discarding the current project unsaved. {_MAKES_STALE}", OpenArguments)
+    @tools.tool(
+        f"Open a project file, discarding the current project unsaved. {_MAKES_STALE}", OpenArguments, destructive=True
+    )
     def open_project(given: OpenArguments, sessions: Sessions, _: Call) -> Any:
         return project_reply(sessions.open_project(given.context, given.path))
 
-    @tools.tool(f"Save the project, and check the file. {_MAKES_STALE}", SaveArguments)
+    @tools.tool(f"Save the project, and check the file. {_MAKES_STALE}", SaveArguments, destructive=True)
     def save_project(given: SaveArguments, sessions: Sessions, _: Call) -> Any:
         return project_reply(sessions.save_project(given.context, given.path, overwrite=given.overwrite))
 
-    @tools.tool(f"Discard the project unsaved, leaving an empty one. {_MAKES_STALE}", ContextArguments)
+    @tools.tool(
+        f"Discard the project unsaved, leaving an empty one. {_MAKES_STALE}", ContextArguments, destructive=True
+    )
     def close_project(given: ContextArguments, sessions: Sessions, _: Call) -> Any:
         return project_reply(sessions.close_project(given.context))
 
@@ -172,7 +178,9 @@ def _offer_checkpoint_tools(tools: SessionTools) -> None:
     def list_checkpoints(given: SessionPageArguments, sessions: Sessions, _: Call) -> Any:
         return page_reply(list(map(checkpoint_view, Checkpoints(sessions).list(given.session_id))), given.offset)
 
-    @tools.tool(f"Open a checkpoint, discarding the current project unsaved. {_MAKES_STALE}", RestoreArguments)
+    @tools.tool(
+        f"Open a checkpoint, discarding the current project unsaved. {_MAKES_STALE}", RestoreArguments, destructive=True
+    )
     def restore_checkpoint(given: RestoreArguments, sessions: Sessions, _: Call) -> Any:
         return project_reply(Checkpoints(sessions).restore(given.context, given.checkpoint_id))
 

@@ -14,9 +14,11 @@ from .dispatcher import ALWAYS_OFFERED
 
 def sweep_tools(context: ToolContext, calculations: Sequence[Calculation]) -> list[Tool]:
     toolsets = context.app.settings.toolsets
+    variable = {one.name: one for one in calculations if toolsets is None or one.toolset in toolsets}
+    may_run_declared = any(one.is_declared for one in variable.values())
     sweeps = Sweeps(
         context.calculations,
-        {one.name: one for one in calculations if toolsets is None or one.toolset in toolsets},
+        variable,
         lambda calculation: context.current_settings().terms(calculation),
     )
     offered = Toolset(ALWAYS_OFFERED)
@@ -27,6 +29,8 @@ def sweep_tools(context: ToolContext, calculations: Sequence[Calculation]) -> li
         SweepArguments,
         options=QueueOptions,
         queued=True,
+        destructive=may_run_declared,
+        open_world=may_run_declared,
     )
     def run_sweep(arguments: SweepArguments, call: Call) -> Reply:
         operation = operation_id(call.options.request_id, call.origin.call_id)

@@ -89,6 +89,7 @@ def offer_well_tools(tools: SessionTools) -> None:
         "Write perforated wells' WELSPECS and COMPDAT to a file. INCLUDE it in SCHEDULE, add the wells' controls, "
         "and raise WELLDIMS.",
         CompletionsArguments,
+        destructive=True,
     )
     def export_completions(given: CompletionsArguments, sessions: Sessions, _: Call) -> Any:
         done = wells_of(sessions).export_completions(

@@ -120,7 +120,10 @@ def test_equal_calls_have_one_plain_form():
         ({"anything": {"a": [float("inf")]}}, "finite number"),
         ({"anything": ["\0"]}, "expected text"),
         ({"anything": {"\0": 1}}, "expected text"),
-        ({"nome": 1, "cont": 2}, r"arguments: unknown name cont, nome \(known: name, count, .*anything\)\.$"),
+        (
+            {"nome": 1, "cont": 2},
+            r"arguments: unknown name cont \(did you mean count\?\), nome .*known: name, .*anything\)\.$",
+        ),
     ],
 )
 def test_a_bad_value_is_refused_by_name(values, words):

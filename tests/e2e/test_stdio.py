@@ -78,7 +78,7 @@ def test_every_tool_publishes_the_contract_and_a_portable_schema(site):
     assert "get_calculation_job" in client.client.instructions
     for timeout in (10, 0, "5"):
         assert client.refusal("list_calculation_jobs", timeout_seconds=timeout).code == "INVALID_ARGUMENT"
-    refusal = client.raw("no_such_tool")
+    refusal = client.raw("get_calculation_job")
     assert (refusal.is_error, refusal.structured_content) == (True, None)
     assert json.loads(refusal.content[0].text)["error"].keys() == {"code", "message", "effect"}
 

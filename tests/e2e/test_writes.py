@@ -111,7 +111,8 @@ def test_a_network_does_not_differ_from_itself_with_a_pipe_drawn_the_other_way(s
 
 @pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
 def test_a_host_with_elicitation_asks_the_person(site, mode):
-    answers, questions = [("decline", None), ("accept", {"approve": False}), ("accept", {"approve": True})], []
+    answers, questions = [("cancel", None), ("decline", None), ("accept", {"approve": False})], []
+    answers.append(("accept", {"approve": True}))
 
     async def person(context, question):
         questions.append(question.message)
@@ -123,10 +124,12 @@ def test_a_host_with_elicitation_asks_the_person(site, mode):
     assert not any("approve" in name for name in client.tools())
     assert "J12" in client.refusal(tool, network="town.inp", name="a", sensors=["J12x"]).message
     _, write = previewed(client, tool, {"network": "town.inp", "name": "Loggers", "sensors": ["=J109", "J127"]})
-    assert [client.refusal(tool, **write).code for _ in range(2)] == ["APPROVAL_REQUIRED"] * 2
+    refusals = [client.refusal(tool, **write) for _ in range(3)]
+    assert [refusal.code for refusal in refusals] == ["APPROVAL_REQUIRED"] * 3
+    assert ["forebay approve" in refusal.message for refusal in refusals] == [True, False, False]
     assert client.data("list_calculation_jobs") == []
     assert client.run(tool, **write) == client.submit(tool, **write)
-    assert (len(questions), '"node": "J127"' in questions[0]) == (3, True)
+    assert (len(questions), '"node": "J127"' in questions[0]) == (4, True)
     rows = list(csv.DictReader(client.data("export_saved", kind="placement", name="Loggers")["text"].splitlines()))
     features = json.loads(client.data("export_saved", kind="placement", name="Loggers", format="geojson")["text"])[
         "features"

@@ -81,7 +81,7 @@ def picture(site, **arguments):
     assert not result.is_error, result.content[0].text
     image = Image.open(io.BytesIO(base64.b64decode(result.content[1].data)))
     colours = {bytes(colour).hex(): count for count, colour in image.getcolors(2**24)}
-    return result.structured_content["data"], colours
+    return json.loads(result.content[0].text)["data"], colours
 
 
 def test_one_call_finds_the_junctions_under_a_limit_and_pages_count_them_all(site):

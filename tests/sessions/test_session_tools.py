@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 
 import pytest
 from PIL import Image
@@ -46,7 +47,7 @@ def test_an_agent_runs_a_deck_pictures_it_saves_and_leaves_the_application_runni
     assert agent.data("set_view", view=view, property="SWAT", time_step=-1)["date"] == "2020-06-29T00:00:00"
     picture = agent.raw("export_view", view=view, width=400, height=300)
     size = Image.open(io.BytesIO(base64.b64decode(picture.content[1].data))).size
-    assert picture.structured_content["data"] == dict(zip(("width", "height"), size, strict=True))
+    assert json.loads(picture.content[0].text)["data"] == dict(zip(("width", "height"), size, strict=True))
     page = agent.call("read_summary_vector", case=case, vector="FPR", offset=2, limit=3)
     assert [row["value"] for row in page["data"]] == pytest.approx(agent.read(job_id, "/vectors/FPR")[2:5], rel=1e-6)
     assert page["page"]["next_offset"] == 5
@@ -109,7 +110,7 @@ def test_an_agent_runs_a_deck_designs_a_well_and_runs_again_with_that_well_produ
 
     case = agent.data("load_case", context=added["context"], job_id=jobs[0])["case"]
     plot = agent.raw("plot_summary", case=case, vectors=["WOPT:*"])
-    assert plot.structured_content["data"]["vectors"] == ["WOPT:INJ", "WOPT:NEW-1", "WOPT:PROD"]
+    assert json.loads(plot.content[0].text)["data"]["vectors"] == ["WOPT:INJ", "WOPT:NEW-1", "WOPT:PROD"]
     assert Image.open(io.BytesIO(base64.b64decode(plot.content[1].data))).size == (1024, 768)
 
 

@@ -10,8 +10,9 @@ from pathlib import Path
 import httpx2
 import psutil
 from anyio.from_thread import start_blocking_portal
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.stdio import stdio_client
+from mcp.types import INVALID_PARAMS
 
 from forebay.domain.access import LOCAL, Caller, Project, Role
 from forebay.domain.errors import Failure
@@ -87,7 +88,10 @@ class McpCaller(Calls):
         return self.portal.call(lambda: self.client.call_tool(tool, _plain(arguments), meta=meta))
 
     def call(self, tool, /, **arguments):
-        return remote.read_reply(self.raw(tool, **arguments))
+        try:
+            return remote.read_reply(self.raw(tool, **arguments))
+        except MCPError as error:  # An unknown tool is an error of the protocol.
+            raise (remote.unwrap_error(error) if error.error.code == INVALID_PARAMS else error) from None
 
     def tools(self):
         return {tool.name: tool for tool in self.portal.call(self.client.list_tools).tools}

@@ -112,6 +112,30 @@ def test_host_and_origin_are_checked_on_every_route(join):
     check_host_and_origin(join())
 
 
+def test_a_probe_may_name_the_server_by_any_address(site, join):
+    stranger, scraper = HttpCaller(site.api.url, None), HttpCaller(site.api.url, SCRAPER)
+    for address in ("192.0.2.7:8000", "[2001:db8::7]:8000"):  # Only the Host header says so.
+        assert status(stranger, "GET", "/healthz", Host=address) == 200
+        assert [status(caller, "GET", "/metrics", Host=address) for caller in (scraper, stranger)] == [200, 401]
+        assert status(join(), "POST", "/mcp", Host=address) == 421
+    assert status(stranger, "GET", "/healthz", Host="192.0.2.7.elsewhere.example") == 421
+
+
+def test_only_a_page_of_a_listed_origin_may_call_from_a_browser(site, join):
+    stranger, listed = HttpCaller(site.api.url, None), "https://console.example"
+    asked = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization,mcp-name"}
+    allowed = stranger.http.options("/mcp", headers=asked | {"Origin": listed})
+    assert (allowed.status_code, allowed.headers["access-control-allow-origin"]) == (200, listed)
+    assert "authorization" in allowed.headers["access-control-allow-headers"]
+    assert "access-control-allow-credentials" not in allowed.headers
+    for caller, expected in ((join(), 200), (stranger, 401)):
+        reply = caller.post("list_calculation_jobs", headers={"Origin": listed})
+        assert (reply.status_code, reply.headers["access-control-allow-origin"]) == (expected, listed)
+    for origin in ("https://elsewhere.example", f"{listed}.elsewhere.example"):
+        refused = stranger.http.options("/mcp", headers=asked | {"Origin": origin})
+        assert (refused.is_success, "access-control-allow-origin" in refused.headers) == (False, False)
+
+
 def answering(url):
     with suppress(httpx2.TransportError):
         return httpx2.get(f"{url}/healthz", timeout=30, verify=False)
