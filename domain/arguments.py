@@ -1,6 +1,6 @@
 """A tool's arguments are an attrs class: the source of its JSON Schema and of every check on a call.
 
-Fields may be `str`, `int`, `float`, `bool`, `Path` (an input file), a `Literal`, an `Enum`, another attrs
+Fields may be `str`, `int`, `float`, `bool`, `Path` (an input file), `Folder`, a `Literal`, an `Enum`, another attrs
 class, `Any`, a `list`, `tuple` or `dict[str, X]` of these, or any of them `| None`.
 """
 
@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from enum import Enum, StrEnum
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import attrs
 import cattrs
@@ -22,9 +22,17 @@ from .errors import Code, Failure
 A = TypeVar("A")
 _Hook = Callable[[Any, Any], Any]  # Turns a JSON value into a value of the given type.
 
+_SystemPath = Path if TYPE_CHECKING else type(Path())  # Before Python 3.12, `Path` itself can have no subclass.
+
+
+class Folder(_SystemPath):
+    """The type of an argument that is an input folder. A calculation gets a copy of it, with all that it holds."""
+
+
 _JSON_TYPES: dict[Any, str] = {
     str: "string",
     Path: "string",
+    Folder: "string",
     int: "integer",
     float: "number",
     bool: "boolean",
@@ -38,6 +46,7 @@ def argument(
     minimum: float | None = None,
     maximum: float | None = None,
     above: float | None = None,
+    choices: Sequence[Any] = (),
 ) -> Any:
     """Declare a field with a description or bounds.
 
@@ -53,6 +62,9 @@ def argument(
         if bound is not None:
             described[keyword] = bound
             validators.append(validator(bound))
+    if choices:
+        described["enum"] = list(choices)
+        validators.append(lambda _, field, value: _check_among(choices, field.name, value))
     return attrs.field(
         default=default,
         validator=attrs.validators.optional(validators) if validators else None,
@@ -196,6 +208,11 @@ def _refuse(value: object, expected: str) -> ValueError:
     return ValueError(f"expected {expected}, got {value!r:.60}")
 
 
+def _check_among(choices: Sequence[Any], name: str, value: object) -> None:
+    if value not in choices:
+        raise _refuse(value, f"{name} to be one of {', '.join(map(str, choices))}")
+
+
 def _number(value: Any, cls: type) -> float:
     if type(value) not in (int, float) or not abs(value) < 1e308:
         raise _refuse(value, "a finite number")
@@ -206,8 +223,8 @@ def _number(value: Any, cls: type) -> float:
 
 def _text(value: Any, cls: type) -> Any:
     # Models often send an id such as "10" as a number.
-    if type(value) not in (str, int) or "\0" in str(value) or (cls is Path and not value):
-        raise _refuse(value, "a file's path" if cls is Path else "text")
+    if type(value) not in (str, int) or "\0" in str(value) or (issubclass(cls, Path) and not value):
+        raise _refuse(value, {Path: "a file's path", Folder: "a folder's path"}.get(cls, "text"))
     str(value).encode()  # Refuses a lone surrogate, which no store or file name can hold.
     return cls(str(value))
 

@@ -11,8 +11,10 @@ from .errors import Code, Failure
 from .jobs.job import Input
 
 INPUT_FILES_MAX = 10_000  # For one job.
+FOLDER_BYTES_MAX = 4 * 2**30  # Of a folder that is an argument.
+_FOLDER_DEPTH_MAX = 50
 _SCENARIO_PREFIX = "scenario:"
-_JOB_FILE = re.compile(r"/?job:(?P<job_id>[^/]+)/files/(?P<name>.+)", re.DOTALL)
+_JOB_FILE = re.compile(r"/?job:(?P<job_id>[^/]+)/files(?:/(?P<name>.+))?", re.DOTALL)
 
 
 @attrs.frozen
@@ -28,7 +30,7 @@ class JobFile:
     """A file that an earlier job left, which a caller names as `job:ID/files/NAME`."""
 
     job_id: str
-    name: str
+    name: str  # It may be that of a folder among the files. It is empty for all of them.
 
     @property
     def path(self) -> Path:
@@ -43,7 +45,7 @@ def job_file(path: Path) -> JobFile | None:
         return None
     if ".." in path.parts:
         raise Failure(Code.INVALID_ARGUMENT, f"Write {path!s:.300} without `..`, as /files lists it.")
-    return JobFile(match["job_id"], match["name"])
+    return JobFile(match["job_id"], match["name"] or "")
 
 
 def scenario_name(argument: Path) -> str | None:
@@ -65,6 +67,22 @@ def check_input_count(count: int) -> None:
 def check_input_size(name: str, size: int, bytes_max: int | None) -> None:
     if bytes_max is not None and size > bytes_max:
         raise Failure(Code.TOO_LARGE, f"{name} has {size:,} bytes, and this tool takes at most {bytes_max:,}.")
+
+
+def check_folder_entry(name: Path, count: int) -> None:
+    """`count` is that of the folder's entries so far, so that a huge folder is refused before all of it is listed."""
+    if count > INPUT_FILES_MAX or len(name.parts) > _FOLDER_DEPTH_MAX:
+        message = f"A folder can hold at most {INPUT_FILES_MAX:,} files, and be {_FOLDER_DEPTH_MAX} folders deep."
+        raise Failure(Code.TOO_LARGE, message)
+
+
+def check_folder_size(name: str, size: int) -> None:
+    if size > FOLDER_BYTES_MAX:
+        raise Failure(
+            Code.TOO_LARGE,
+            f"The folder {name:.300} has {size:,} bytes, and the limit is {FOLDER_BYTES_MAX:,}. "
+            "Move the output of earlier runs out of it.",
+        )
 
 
 def check_upload_size(size: int, bytes_max: int) -> None:

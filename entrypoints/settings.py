@@ -26,6 +26,11 @@ _PASSED_TO_JOBS = (
     *("PYTHONPATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
 )
 SLURM_RESOURCES = ("partition", "account", "qos", "cpus", "memory_mb")
+_OWN_SLURM_RESOURCES = ("nodes", "tasks", "gpus", "gpu_type")  # Only a calculation that can use them asks for them.
+_PROGRAM_OPTIONS = (
+    *("working_folder", "success_statuses", "progress", "progress_total"),
+    *("result", "result_columns", "result_allows_nan"),
+)
 
 
 def _positive(default: float | None) -> Any:
@@ -37,8 +42,15 @@ class Declared:
     """A table `[calculations.NAME]` of the settings file: a team's own calculation, or limits for a built-in one."""
 
     description: str | None = None
-    command: tuple[str, ...] | None = None
-    arguments: dict[str, str] = attrs.Factory(dict[str, str])
+    command: tuple[Any, ...] | None = None
+    arguments: dict[str, Any] = attrs.Factory(dict[str, Any])
+    working_folder: str | None = None
+    success_statuses: tuple[int, ...] | None = None
+    progress: str | None = None
+    progress_total: Any = None
+    result: str | None = None
+    result_columns: tuple[str, ...] | None = None
+    result_allows_nan: bool | None = None
     function: str | None = None
     preload: bool = False
     max_calculation_timeout_seconds: float | None = _positive(None)
@@ -48,6 +60,22 @@ class Declared:
     slurm_qos: str | None = None
     slurm_cpus: int | None = _positive(None)
     slurm_memory_mb: int | None = _positive(None)
+    slurm_nodes: int | None = _positive(None)
+    slurm_tasks: int | None = _positive(None)
+    slurm_gpus: int | None = _positive(None)
+    slurm_gpu_type: str | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.program_options() and not self.command:
+            raise ValueError(f"{', '.join(self.program_options())} can only be set with a command")
+        if self.slurm_tasks and self.slurm_tasks < (self.slurm_nodes or 1):
+            raise ValueError("slurm_tasks counts the tasks of all nodes together, so it cannot be under slurm_nodes")
+        if self.slurm_gpu_type and not self.slurm_gpus:
+            raise ValueError("slurm_gpu_type needs slurm_gpus")
+
+    def program_options(self) -> dict[str, Any]:
+        """What is declared of a program beyond its command and its arguments."""
+        return {name: value for name in _PROGRAM_OPTIONS if (value := getattr(self, name)) is not None}
 
 
 @attrs.frozen(kw_only=True)
@@ -120,7 +148,7 @@ class Settings:
 
     def declaration(self, tool: str) -> str | None:
         declared = self.calculations.get(tool, Declared())
-        return declaration_digest(declared.command, declared.arguments, declared.function)
+        return declaration_digest(declared.command, declared.arguments, declared.function, declared.program_options())
 
     def slots(self) -> int:
         """How many jobs a worker runs at once."""
@@ -134,6 +162,7 @@ class Settings:
         """What a calculation asks of Slurm: its own settings, over the general ones."""
         own = self.calculations.get(tool or "", Declared())
         asked = {name: getattr(own, f"slurm_{name}") or getattr(self, f"slurm_{name}") for name in SLURM_RESOURCES}
+        asked |= {name: value for name in _OWN_SLURM_RESOURCES if (value := getattr(own, f"slurm_{name}"))}
         return asked | {"cpus": own.slurm_cpus or own.cpus or self.slurm_cpus or self.cpus}
 
     def cpus_of(self, tool: str) -> int | None:
@@ -199,8 +228,8 @@ def _by_setting(table: dict[str, Any]) -> dict[str, Any]:
 
 
 @cache
-def _json_types(table: type) -> dict[str, str]:
-    return {name: described["type"] for name, described in schema(table)["properties"].items()}
+def _json_types(table: type) -> dict[str, str | None]:
+    return {name: described.get("type") for name, described in schema(table)["properties"].items()}
 
 
 def _typed(values: dict[str, Any], table: type) -> dict[str, Any]:

@@ -36,6 +36,11 @@ class InputFiles(Paths, Protocol):
     def size(self, path: Path) -> int | None:
         """The size in bytes, or None unless this is a regular file that can be read."""
 
+    def is_folder(self, path: Path) -> bool: ...
+
+    def names_in(self, folder: Path) -> list[str] | None:
+        """The names of all that a folder holds, in order, or None if it cannot be read."""
+
     def read(self, path: Path) -> Iterator[bytes]:
         """The content, in parts of which all but the last have `PIECE_BYTES` bytes."""
         ...

@@ -33,6 +33,15 @@ class LocalInputFiles:
             return path.stat().st_size
         return None
 
+    def is_folder(self, path: Path) -> bool:
+        return os.path.isdir(path)  # noqa: PTH112
+
+    def names_in(self, folder: Path) -> list[str] | None:
+        try:
+            return sorted(path.name for path in folder.iterdir())
+        except OSError:
+            return None
+
     def read(self, path: Path) -> Iterator[bytes]:
         with path.open("rb") as stream:
             while piece := stream.read(PIECE_BYTES):

@@ -33,6 +33,13 @@ class MemoryInputFiles:
     def size(self, path: Path) -> int | None:
         return len(self.files[path]) if path in self.files else None
 
+    def is_folder(self, path: Path) -> bool:
+        return bool(self.names_in(path))
+
+    def names_in(self, folder: Path) -> list[str]:
+        below = (path for path in (*self.files, *self.links) if folder in path.parents)
+        return sorted({path.relative_to(folder).parts[0] for path in below})
+
     def read(self, path: Path) -> Iterator[bytes]:
         data = self.files[path]
         return (data[start : start + PIECE_BYTES] for start in range(0, len(data), PIECE_BYTES))

@@ -75,6 +75,10 @@ class JobContext:
             self._kept.add(name, real_path)
         return self._kept.warnings()
 
+    def kept_files(self) -> dict[str, Path]:
+        output = self._kept.folder / job_folder.OUTPUT
+        return {name: output / (blobs.FILES + name) for name in self._kept.listing}
+
     def keep_bytes(self, name: str, data: bytes | bytearray) -> str:
         file = self._job_folder / name
         file.write_bytes(data)

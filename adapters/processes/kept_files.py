@@ -24,7 +24,8 @@ FILE = "file"  # A path. Unless it is absolute, it starts at the job's folder.
 PATTERN = "pattern"  # A glob pattern for the scratch folder.
 PROGRAM = "program"  # All that a program writes. The value is what `mark_inputs` returned before it started.
 
-InputMarks = Mapping[str, list[int]]  # The size and modification time of each input, by its path in the job's folder.
+# The size and modification time of each input, by its path in the job's folder. For a folder the list is empty.
+InputMarks = Mapping[str, list[int]]
 
 _DEPTH_MAX = 100  # Of the folders in which a program's outputs are looked for.
 _BACKDATING_NS = 2 * 10**9  # The coarsest step of any file system's times.
@@ -94,7 +95,10 @@ class KeptFiles:
         ]
 
     def _written(self, marks: InputMarks) -> Iterator[tuple[str, Path]]:
-        """Many solvers write beside an input, or over it. Such a file is named from the nearest folder of an input."""
+        """Many solvers write beside an input, or over it. Such a file is named from the nearest folder of an input.
+
+        In a folder that is an argument, though, a file has its path in that folder.
+        """
         scratch = self.folder / job_folder.SCRATCH
         for file in self._files_under(scratch):
             yield file.relative_to(scratch).as_posix(), file
@@ -106,8 +110,9 @@ class KeptFiles:
         new = [file for file in found if file not in inputs]
         updated = [file for file in found if file in inputs and _mark(file) != inputs[file]]
         for file in new + updated:
-            nearest = next(folder for folder in file.parents if folder in input_folders)
-            yield file.relative_to(nearest).as_posix(), file
+            arguments = (folder for folder in reversed(file.parents) if inputs.get(folder) == [])
+            start = next(arguments, None) or next(folder for folder in file.parents if folder in input_folders)
+            yield file.relative_to(start).as_posix(), file
 
     def _files_under(self, top: Path) -> list[Path]:
         """All but the folders themselves, in order."""
@@ -139,7 +144,7 @@ def mark_inputs(folder: Path, copies: Iterable[Path]) -> InputMarks:
     for copy in copies:
         status = copy.stat()
         os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns - _BACKDATING_NS))
-        marks[copy.relative_to(folder).as_posix()] = _mark(copy)
+        marks[copy.relative_to(folder).as_posix()] = [] if copy.is_dir() else _mark(copy)
     return marks
 
 

@@ -1,32 +1,31 @@
 """Runs a team's own program as a calculation. No shell is involved."""
 
-import keyword
 import os
-import re
 import selectors
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import attrs
 
-from ...domain.arguments import argument
 from ...domain.errors import Code, Failure
+from .declared.command_line import CommandLine
+from .declared.progress_pattern import ProgressPattern, ProgressReader
 
 STDOUT_BYTES_MAX = 16 * 2**20
 _EXCERPT_BYTES = 1000
-_TYPES = {"file": Path, "string": str, "number": float, "integer": int, "boolean": bool}
-_CPUS = "cpus"  # Unless an argument has this name, it stands for the job's cores.
-_PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
 class ProgramContext(Protocol):
     """What a job's context does for a declared program."""
 
     cpus: int
+
+    def progress(self, fraction: float | None, message: str = "") -> None: ...
 
     def expect_program_outputs(self) -> None:
         """Say that a program is about to start, so that its files are kept however the job ends."""
@@ -35,52 +34,70 @@ class ProgramContext(Protocol):
         """Keep the files that the program has written, and return warnings about any that are left out."""
         ...
 
+    def kept_files(self) -> Mapping[str, Path]:
+        """The files that have been kept so far, by their names in the result."""
+        ...
+
     def keep_bytes(self, name: str, data: bytes | bytearray) -> str:
         """Keep data as a file, and return the name that it has got."""
         ...
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Program:
-    """A command from the settings file, in which `{name}` stands for the value of one of its typed arguments."""
+    """A program as the settings file declares it. A job's folder stores it: add fields with defaults."""
 
-    command: tuple[str, ...]
-    arguments: Mapping[str, Literal["file", "string", "number", "integer", "boolean"]]
+    command: tuple[Any, ...]  # `CommandLine` says what these two hold.
+    arguments: Mapping[str, Any]
+    working_folder: str | None = None
+    success_statuses: tuple[int, ...] = (0,)
+    progress: str | None = None
+    progress_total: Any = None  # A number, or an argument's placeholder.
+    result: str | None = None
+    result_columns: tuple[str, ...] = ()
+    result_allows_nan: bool = False
 
-    def __attrs_post_init__(self) -> None:
-        if not self.command or set(_PLACEHOLDER.findall(self.command[0])) & set(self.arguments):
-            raise ValueError("command must start with the program itself, not with an argument")
-        for name in self.arguments:
-            if not re.fullmatch(r"[A-Za-z]\w{0,63}", name, re.ASCII) or keyword.iskeyword(name):
-                raise ValueError(f"{name!r} cannot name an argument: use letters, digits and underscores")
-        for item in self.command:
-            if (placeholder := _PLACEHOLDER.fullmatch(item)) and placeholder[1] not in (*self.arguments, _CPUS):
-                raise ValueError(f"command uses {item}, which is not among its arguments")
+    @cached_property
+    def _line(self) -> CommandLine:
+        return CommandLine.of(self.command, self.arguments)
+
+    def check(self) -> None:
+        """Raise a `ValueError` that says what is wrong with the declaration, if anything is."""
+        self._line.check_defaults()
+        if self.working_folder is not None:
+            named = self._line.named_by(self.working_folder)
+            if not named or named[1].type != "folder":
+                raise ValueError('working_folder must name an argument that is a folder, as in "{case}"')
+        if not self.success_statuses or min(self.success_statuses) < 0:
+            raise ValueError("success_statuses must list exit statuses, which are 0 or more")
+        if self.progress is not None:
+            ProgressPattern.of(self.progress)
+        if self.progress_total is not None:
+            named = self._line.named_by(str(self.progress_total))
+            if not (named[1].is_number if named else type(self.progress_total) in (int, float)):
+                raise ValueError('progress_total must be a number, or name an argument that is one, as in "{steps}"')
+            if "{done}" not in (self.progress or ""):
+                raise ValueError("progress_total needs a progress with {done} in it")
+        if self.result is None and (self.result_columns or self.result_allows_nan):
+            raise ValueError("result_columns and result_allows_nan need a result")
+        if self.result and (self.result.startswith(("/", "./", "../")) or {"{", "\\"} & set(self.result)):
+            raise ValueError('result must be a name as /files lists it, such as "out/forces.csv" or "*.json"')
 
     def arguments_class(self) -> type:
-        """An attrs class of the arguments, like the one that a calculation's function declares."""
-        fields = {
-            name: argument("A file's path." if kind == "file" else f"The {name}.")
-            for name, kind in self.arguments.items()
-        }
-        annotations = {name: _TYPES[kind] for name, kind in self.arguments.items()}
-
-        def check(values: object) -> None:
-            self._refuse_options(values)
-
-        body = {"__annotations__": annotations, "__attrs_post_init__": check}
-        return attrs.make_class("Arguments", fields, class_body=body, frozen=True, slots=True)
+        return self._line.arguments_class()
 
     def run(self, arguments: object, context: ProgramContext) -> dict[str, Any]:
-        """Run the program in the scratch folder, and keep the files that it writes."""
-        argv = [self._filled(item, arguments, context.cpus) for item in self.command]
+        """Run the program, and keep the files that it writes."""
+        argv = self._line.filled(arguments, context.cpus)
+        if folder := self._value(self.working_folder, arguments):
+            os.chdir(folder)
         context.expect_program_outputs()
         try:
             process = subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         except OSError as error:
             raise Failure(Code.CALCULATION_FAILED, f"{argv[0]} could not be started: {error.strerror}.") from error
-        stdout, output_end = _relay(process)
-        if process.returncode:
+        stdout, output_end = _relay(process, self._progress_reader(arguments, context))
+        if process.returncode not in self.success_statuses:
             message = f"{argv[0]} {describe_exit(process.returncode)}."
             if text := output_end.decode(errors="replace").strip():
                 message += f" Its output ends:\n{text}"
@@ -90,38 +107,32 @@ class Program:
             stdout = stdout[-STDOUT_BYTES_MAX:]
             warnings.append(f"Only the last {STDOUT_BYTES_MAX} bytes of stdout are kept.")
         text = stdout.decode(errors="replace")
+        parts = self._read_result(context)
+        warnings += parts.get("warnings", [])
         if text.encode() != bytes(stdout):
             name = context.keep_bytes("stdout.bin", stdout)
             warnings.append(f"Some of stdout is not UTF-8, and /stdout has \ufffd there. /files/{name} has the bytes.")
-        return {
-            "summary": {"exit_status": 0, "stdout_ends": stdout[-_EXCERPT_BYTES:].decode(errors="replace")},
-            "warnings": warnings,
-            "stdout": text,
-        }
+        stdout_ends = stdout[-_EXCERPT_BYTES:].decode(errors="replace")
+        summary = parts.get("summary", {}) | {"exit_status": process.returncode, "stdout_ends": stdout_ends}
+        return parts | {"summary": summary, "warnings": warnings, "stdout": text}
 
-    def _filled(self, item: str, values: object, cpus: int = 1) -> str:
-        """An item of the command, with the arguments' values in the place of their names."""
+    def _value(self, declared: Any, arguments: object) -> Any:
+        """What a setting says, which may be an argument's placeholder."""
+        named = self._line.named_by(str(declared))
+        return getattr(arguments, named[0]) if named else declared
 
-        def text(match: re.Match[str]) -> str:
-            if match[1] not in self.arguments:
-                return str(cpus) if match[1] == _CPUS else match[0]
-            value = getattr(values, match[1])
-            if isinstance(value, Path):
-                return str(value.absolute())
-            if isinstance(value, str):
-                return value
-            return str(value).lower().removesuffix(".0")  # True becomes "true", and 2.0 becomes "2".
+    def _progress_reader(self, arguments: object, context: ProgramContext) -> Callable[[int, bytes], None]:
+        if self.progress is None:
+            return lambda stream, data: None
+        total = self._value(self.progress_total, arguments)
+        return ProgressReader(ProgressPattern.of(self.progress), total, context.progress).read
 
-        return _PLACEHOLDER.sub(text, item)
+    def _read_result(self, context: ProgramContext) -> dict[str, Any]:
+        if self.result is None:
+            return {}
+        from .declared.result_file import read_result  # No other job pays for the import.
 
-    def _refuse_options(self, values: object) -> None:
-        """Refuse text that the program would take for an option."""
-        for item in self.command:
-            if item == "--":  # By convention, no option follows.
-                return
-            first = _PLACEHOLDER.match(item)
-            if first and self.arguments.get(first[1]) == "string" and self._filled(item, values).startswith("-"):
-                raise ValueError(f"{first[1]} cannot start with '-', which the program would take for an option")
+        return read_result(self.result, context.kept_files(), self.result_columns, self.result_allows_nan)
 
 
 def describe_exit(status: int) -> str:
@@ -132,9 +143,10 @@ def describe_exit(status: int) -> str:
     return f"was ended by signal {-status} ({signal.strsignal(-status)}{hint})"
 
 
-def _relay(process: "subprocess.Popen[bytes]") -> tuple[bytearray, bytes]:
+def _relay(process: "subprocess.Popen[bytes]", on_output: Callable[[int, bytes], None]) -> tuple[bytearray, bytes]:
     """Pass both streams to the log until the program exits, even if a child of it still holds them.
 
+    `on_output` is given each read, after a number that tells the two streams apart.
     Returns the end of stdout, with one byte more than is kept if there was more, and the end of both streams together.
     """
     assert process.stdout
@@ -152,6 +164,7 @@ def _relay(process: "subprocess.Popen[bytes]") -> tuple[bytearray, bytes]:
                 if not data:
                     selector.unregister(key.fileobj)
                 os.write(sys.stdout.fileno(), data)
+                on_output(key.fd, data)
                 output_end = (output_end + data)[-_EXCERPT_BYTES:]
                 if key.fileobj is process.stdout:
                     stdout += data

@@ -170,6 +170,9 @@ class FolderWorkspace:
 
     def _write_input(self, file: Input, content: Iterable[bytes]) -> None:
         copy = job_folder.input_copy(self.path, file.path)
+        if file.is_folder:
+            copy.mkdir(parents=True, exist_ok=True)
+            return
         copy.parent.mkdir(parents=True, exist_ok=True)
         with copy.open("wb") as stream:
             stream.writelines(content)

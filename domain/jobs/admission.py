@@ -1,6 +1,7 @@
 """Decides whether a new job is let in, and on which terms."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import attrs
 
@@ -34,9 +35,18 @@ def queue_limit_s(*, configured_s: float | None, own_execution_s: float | None, 
     return max(configured_s, own_execution_s or 0)
 
 
-def declaration_digest(command: Sequence[str] | None, arguments: Mapping[str, str], function: str | None) -> str | None:
-    """A digest of what a team's own calculation runs, or None for a built-in tool. These digests are stored."""
-    return digest([command, arguments, function])[:16] if command or function else None
+def declaration_digest(
+    command: Sequence[Any] | None,
+    arguments: Mapping[str, Any],
+    function: str | None,
+    options: Mapping[str, Any] | None = None,
+) -> str | None:
+    """A digest of what a team's own calculation runs, or None for a built-in tool. These digests are stored.
+
+    `options` are what else is declared of a program. An argument's description changes no run, so it does not count.
+    """
+    kinds = {name: {**one, "description": None} if isinstance(one, dict) else one for name, one in arguments.items()}
+    return digest([command, kinds, function, *([options] if options else [])])[:16] if command or function else None
 
 
 def check_room(open_jobs: int, open_jobs_max: int, paused: bool) -> None:

@@ -58,6 +58,11 @@ class Input:
     size: int
     kept: bool  # False if release 0.1.0 found it too big to store. The job then copies the original, if unchanged.
 
+    @property
+    def is_folder(self) -> bool:
+        """A folder that is an argument, or an empty one in it, is an input of no bytes whose path ends in a slash."""
+        return self.path.endswith("/")
+
 
 @attrs.frozen
 class Problem:

@@ -100,7 +100,7 @@ def unsound_note(results: Sequence[Result]) -> str:
 
 
 def _arguments(job: Job) -> dict[str, str]:
-    names = {file.path: PurePath(file.path).name for file in job.request.inputs}
+    names = {file.path.removesuffix("/"): PurePath(file.path).name for file in job.request.inputs}
 
     def text(value: Any) -> str:
         if isinstance(value, dict):

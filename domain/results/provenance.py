@@ -16,7 +16,7 @@ def as_given(path: str, folder: str | None) -> str:
     """An input's stored path as its caller would write it. A team's members count from the project's `folder`."""
     stored = Path(path)
     if source := files.job_file(stored):
-        return f"job:{source.job_id}/files/{source.name}"
+        return f"job:{source.job_id}/files/{source.name}".removesuffix("/")
     name = files.scenario_name(Path(stored.stem))
     if name is not None and files.scenario_path(name) == stored:
         return stored.stem
@@ -25,7 +25,7 @@ def as_given(path: str, folder: str | None) -> str:
 
 def arguments_of(request: Request, folder: str | None, budget: int) -> dict[str, Any]:
     """A request's arguments. If they do not fit, those that are null go first, and then the longest are cut."""
-    paths = {file.path for file in request.inputs}
+    paths = {file.path.removesuffix("/") for file in request.inputs}
 
     def renamed(value: Any) -> Any:
         if isinstance(value, Mapping):

@@ -10,7 +10,7 @@ import attrs
 
 from .. import files as rules
 from ..access import Caller, Role, RoleTo, role_to_store_file
-from ..arguments import map_files, plain
+from ..arguments import Folder, map_files, plain
 from ..errors import Code, Failure
 from ..files import FileScope
 from ..jobs.job import Input
@@ -20,6 +20,8 @@ from .accounts import Accounts
 if TYPE_CHECKING:
     from ...ports.calculation import Calculation
     from ...ports.files import InputFiles, Paths, Spool
+
+_VERSION_CONTROL = (".git", ".hg", ".svn")
 
 
 def lies_within(paths: Paths, real_path: Path, folders: Iterable[Path]) -> bool:
@@ -41,6 +43,52 @@ def resolve(paths: Paths, scope: FileScope, given: str | Path) -> Path:
             "and name it by its path there.",
         )
     return real_path
+
+
+@attrs.frozen
+class FolderEntry:
+    """A file in a folder, or an empty folder in it."""
+
+    name: Path  # From the top folder.
+    real_path: Path
+    size: int | None  # None for a folder.
+
+
+def list_folder(disk: InputFiles, top: Path, reach: Path) -> list[FolderEntry]:
+    """All that a folder holds, given its real path. A link must stay within that folder or within `reach`.
+
+    Nothing but version control's own data is passed over, since a solver might run without it and be wrong.
+    """
+    entries: list[FolderEntry] = []
+    # Each folder's name, and the real paths of the folders on the way to it.
+    waiting: list[tuple[Path, tuple[Path, ...]]] = [(Path(), (top,))]
+    folders = 0
+    while waiting:
+        folder, way = waiting.pop()
+        names = disk.names_in(way[-1])
+        if names is None:
+            raise Failure(Code.NOT_FOUND, f"The folder {top / folder!s:.300} cannot be read.")
+        names = [name for name in names if name not in _VERSION_CONTROL]
+        if not names and folder.parts:
+            entries.append(FolderEntry(folder, way[-1], None))
+        for name in (folder / name for name in names):
+            real_path = disk.real(way[-1] / name.name)
+            shown = f"{name.as_posix()!r:.200} in the folder {top.name:.100}"
+            if real_path != way[-1] / name.name and not lies_within(disk, real_path, [top, reach]):
+                raise Failure(Code.FORBIDDEN, f"{shown} is a link that leads outside. Put a copy in its place.")
+            if not str(name).isprintable():
+                raise Failure(Code.INVALID_ARGUMENT, f"{shown} has a name that is not printable. Rename it.")
+            if (size := disk.size(real_path)) is not None:
+                entries.append(FolderEntry(name, real_path, size))
+            elif not disk.is_folder(real_path):
+                raise Failure(Code.NOT_FOUND, f"{shown} is no readable file, or is a broken link. Remove it.")
+            elif any(passed.is_relative_to(real_path) for passed in way):
+                raise Failure(Code.INVALID_ARGUMENT, f"{shown} is a link to a folder that holds it. Remove it.")
+            else:
+                folders += 1
+                waiting.append((name, (*way, real_path)))
+            rules.check_folder_entry(name, max(len(entries), folders))
+    return sorted(entries, key=lambda entry: entry.name)
 
 
 @attrs.frozen
@@ -94,6 +142,7 @@ class StagedInputs:
     _inputs: dict[str, Input] = attrs.field(init=False, factory=dict[str, Input])  # Both are by the input's path.
     _copies: dict[str, Path] = attrs.field(init=False, factory=dict[str, Path])
     _taken: dict[str, Input] = attrs.field(init=False, factory=dict[str, Input])  # By the latest `take`.
+    _folders: dict[Path, list[str]] = attrs.field(init=False, factory=dict[Path, list[str]])  # The inputs of each.
 
     @property
     def confined(self) -> bool:
@@ -113,6 +162,9 @@ class StagedInputs:
 
         def keep_argument(given: Path) -> Path:
             path = self._absolute(given)
+            if isinstance(given, Folder):
+                self._keep_folder(path)
+                return given
             scenario = rules.scenario_name(given)
             if scenario is not None and str(path) not in self._inputs:
                 self.add(str(path), self._read_scenario(scenario))
@@ -147,6 +199,39 @@ class StagedInputs:
             raise Failure(Code.INPUT_CHANGED, f"The store no longer has {file.path:.300}. Submit the sweep anew.")
         return self._disk.read(self._copies[file.path])
 
+    def _keep_folder(self, top: Path) -> None:
+        """The folder is listed and copied once, so all members of a sweep see it alike."""
+        if top not in self._folders:
+            source = rules.job_file(top)
+            sizes = self._sizes_in_job(source) if source else self._sizes_on_disk(top)
+            rules.check_folder_size(top.name, sum(size or 0 for size in sizes.values()))
+            names = [f"{top}/", *(f"{top / name}{'/' if size is None else ''}" for name, size in sizes.items())]
+            rules.check_input_count(len(self._inputs.keys() | names))
+            for name in names:
+                if name.endswith("/"):
+                    self.add(name, [])
+                else:
+                    self.keep(Path(name))
+            self._folders[top] = names
+        self._taken |= {name: self._inputs[name] for name in self._folders[top]}
+
+    def _sizes_on_disk(self, top: Path) -> dict[Path, int | None]:
+        if not self._disk.is_folder(top):
+            raise self._not_found("folder", str(top))
+        return {entry.name: entry.size for entry in list_folder(self._disk, top, self._scope.folder)}
+
+    def _sizes_in_job(self, source: rules.JobFile) -> dict[Path, int | None]:
+        result = self._left_by(source.job_id)
+        below = [name for name in result.names() if Path(source.name) in Path(name).parents]
+        files = [name for name in below if result.picture(name) is None]
+        if not files:
+            raise Failure(Code.NOT_FOUND, f"Job {source.job_id} left no folder /files/{source.name:.200}.")
+        return {Path(name).relative_to(source.name): result.file_size(name) for name in files}
+
+    def _not_found(self, kind: str, name: str) -> Failure:
+        start = "the project folder" if self.confined else self._scope.folder
+        return Failure(Code.NOT_FOUND, f"There is no readable {kind} {name:.300}. Relative paths start at {start}.")
+
     def _absolute(self, given: Path) -> Path:
         if source := rules.job_file(given):
             return source.path
@@ -156,8 +241,7 @@ class StagedInputs:
     def _add(self, name: str, real_path: Path, bytes_max: int | None) -> None:
         size = self._disk.size(real_path)
         if size is None:
-            start = "the project folder" if self.confined else self._scope.folder
-            raise Failure(Code.NOT_FOUND, f"There is no readable file {name:.300}. Relative paths start at {start}.")
+            raise self._not_found("file", name)
         rules.check_input_size(name, size, bytes_max)
         self._record(name, self._spool.write(self._disk.read(real_path)))
 

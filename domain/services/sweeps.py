@@ -127,7 +127,7 @@ class _Planner:
     digests: list[str] = attrs.Factory(list[str])  # Of each member's arguments.
     positions: dict[Input, int] = attrs.Factory(dict[Input, int])
     unreadable: Failure | None = None  # The first file that could not be taken. None is tried after it.
-    _taken: dict[tuple[Path, ...], list[int]] = attrs.Factory(dict[tuple[Path, ...], list[int]])
+    _taken: dict[tuple[str, ...], list[int]] = attrs.Factory(dict[tuple[str, ...], list[int]])
 
     def lines(self, sweep: SweepArguments) -> Iterator[bytes]:
         size = 0
@@ -160,7 +160,7 @@ class _Planner:
             return path
 
         map_files(parsed, note)
-        key = tuple(named)
+        key = tuple(map(repr, named))  # This tells a folder from a file of the same path.
         if key not in self._taken:
             files = self._staged.take(self.calculation, parsed)
             self._taken[key] = [self.positions.setdefault(file, len(self.positions)) for file in files]

@@ -13,7 +13,7 @@ from ...adapters.processes import runner
 from ...adapters.processes.job_folder import EntryPoint
 from ...adapters.processes.program import Program
 from ...adapters.water import catalogue as water
-from ...domain.arguments import has_converter, parse, plain, schema
+from ...domain.arguments import has_converter, schema
 from ...domain.errors import Code, Failure
 from ...domain.sweeps import design
 from ...ports.calculation import Calculation
@@ -82,12 +82,14 @@ def _entry_point(name: str, declared: Declared) -> EntryPoint:
         raise _refused(name, "a name has up to 50 letters, digits, underscores and dashes")
     if bool(declared.command) == bool(declared.function):
         raise _refused(name, "give either a command or a function")
+    if declared.function:
+        return declared.function
+    program = Program(declared.command or (), declared.arguments, **declared.program_options())
     try:
-        return declared.function or parse(
-            Program, plain({"command": declared.command, "arguments": declared.arguments})
-        )
-    except Failure as failure:
-        raise _refused(name, failure.message) from None
+        program.check()
+    except ValueError as error:
+        raise _refused(name, f"{error}.") from None
+    return program
 
 
 def _own(name: str, declared: Declared, entry_point: EntryPoint) -> Calculation:

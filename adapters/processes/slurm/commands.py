@@ -37,10 +37,17 @@ class Resources:
     qos: str | None = None
     cpus: int | None = None
     memory_mb: int | None = None
+    nodes: int | None = None
+    tasks: int | None = None
+    gpus: int | None = None  # On each node, as the memory is.
+    gpu_type: str | None = None
 
     def options(self, limit_s: float) -> list[str]:
         """The options for sbatch."""
         asked = {
+            "nodes": self.nodes or (None if self.tasks else 1),  # Given only tasks, Slurm finds the nodes for them.
+            "ntasks": self.tasks or self.nodes or 1,
+            "gres": ":".join(filter(None, ["gpu", self.gpu_type, str(self.gpus)])) if self.gpus else None,
             "partition": self.partition,
             "account": self.account,
             "qos": self.qos,
@@ -48,7 +55,11 @@ class Resources:
             "mem": f"{self.memory_mb}M" if self.memory_mb else None,
             "time": _minutes(limit_s),
         }
-        return ["--nodes=1", "--ntasks=1", *(f"--{name}={value}" for name, value in asked.items() if value)]
+        return [f"--{name}={value}" for name, value in asked.items() if value]
+
+    def variables(self) -> dict[str, str]:
+        """What a job needs in its environment. In Slurm 22.05 and 23.02, srun does not inherit the CPUs of a task."""
+        return {"SRUN_CPUS_PER_TASK": str(self.cpus)} if self.cpus else {}
 
 
 @attrs.frozen

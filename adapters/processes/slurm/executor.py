@@ -38,8 +38,9 @@ class _BatchLauncher:
         folder = BatchFolder(workspace.path)
         command = [settings.python, *GUARD_OPTIONS, "once", str(folder.path), str(limit_s)]
         environment = {name: value for name, value in settings.environment.items() if name != "TMPDIR"}  # Nodes set it.
+        resources = settings.resources(tool)
         try:
-            folder.prepare(command, guard_environment(environment), settings.resources(tool).options(limit_s))
+            folder.prepare(command, guard_environment(environment) | resources.variables(), resources.options(limit_s))
         except OSError as error:
             raise job_folder.not_started("The job's batch script could not be written", error) from error
         return self._follow(workspace)

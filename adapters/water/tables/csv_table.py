@@ -15,7 +15,7 @@ from typing import Any
 import attrs
 
 from ....domain.errors import Code, Failure
-from . import cells
+from ...system import cells
 from .sheets import Sheet, open_sheets, split_lines
 
 TABLE_BYTES_MAX = 100_000_000  # A year at five minutes of about 130 sensors.

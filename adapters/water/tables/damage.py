@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ....domain.wording import list_first
-from . import cells
+from ...system import cells
 from .csv_table import CsvTable
 from .layout import Layout
 

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from ....domain.errors import Code, Failure
+from ...system import cells
 from ..diagnosis.arguments import TABLE_BYTES_MAX, Measured
 from ..network.model import Indices, Mask
-from . import cells
 from .csv_table import CELLS_MAX, CsvTable, Header, column_key, find_header
 from .damage import is_cut_reading
 from .headers import SensorNames

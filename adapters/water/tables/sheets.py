@@ -11,8 +11,8 @@ from typing import Any
 import attrs
 
 from ....domain.errors import Code, Failure
+from ...system import cells
 from ...system.text import decode
-from . import cells
 
 WORKBOOK_CELLS_MAX = 10_000_000
 WORKBOOK_UNPACKED_BYTES_MAX = 400_000_000
