@@ -36,6 +36,7 @@ class TableExport(Query):
     """A selection, and what its file needs beyond it."""
 
     crs: str | None = argument("Such as EPSG:27700.", default=None)
+    partial: bool = False
 
 
 @attrs.frozen
@@ -73,7 +74,7 @@ def export(app: App, caller: Caller, job_id: str, asked: TableExport, file_forma
     """A selection of a whole or partial result. This makes no evidence."""
 
     def opened(job_id: str) -> Computed:
-        return Computed(app.jobs.get(caller, job_id), app.jobs.left_by(caller, job_id))
+        return Computed(app.jobs.get(caller, job_id), app.jobs.left_by(caller, job_id, while_running=asked.partial))
 
     source = opened(job_id)
     subtracted = opened(asked.minus_job_id) if asked.minus_job_id else None
@@ -107,7 +108,11 @@ def file_of(
 
 def stored_csv(app: App, caller: Caller, job_id: str, path: str) -> TableFile:
     """What lies at any path of a result, with no selection and no column added."""
-    sheet = sheets.stored_sheet(app.jobs.left_by(caller, job_id), path)
+    job = app.jobs.get(caller, job_id)
+    result = app.jobs.left_by(caller, job_id)
+    if not (job.result_available or job.sweep):  # This file has no place for a warning.
+        raise Failure(Code.INVALID_ARGUMENT, f"Job {job.id} is {job.status}. Export its partial result as a table.")
+    sheet = sheets.stored_sheet(result, path)
     return _made(lambda stream: _write_csv(stream, sheet))
 
 

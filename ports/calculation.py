@@ -10,7 +10,7 @@ with a code and a message of your choice, raise `Failure`.
 
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import attrs
 
@@ -67,6 +67,14 @@ class Context(Protocol):
 
     def keep_partial(self, pattern: str) -> None:
         """If the job does not succeed, keep the files of the scratch folder that match a glob pattern by then."""
+
+    def publish(self, result: Mapping[str, Any], pictures: Mapping[str, Picture] | None = None) -> bool:
+        """Make this the job's partial result, in the place of the last one. It has the form of a whole result.
+
+        Callers can read it within seconds, and it remains if the job does not succeed, however the job ends. Returns
+        False, and leaves the last one, if it would take over 4 MiB.
+        """
+        ...
 
     def picture(self, name: str, picture: Picture) -> None:
         """Keep a picture with the result. It is drawn on request; `name` ends in `.png`."""

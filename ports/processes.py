@@ -46,10 +46,14 @@ class Workspace(Protocol):
         """The latest `LogTail`, packed. It is empty until the head is full."""
         ...
 
-    def gather_partial(self, pulse: Callable[[], None]) -> bool:
-        """Make the output a partial result of the files that the job has kept, once its processes are gone.
+    def interim(self, length: int) -> bytes:
+        """The start of what the job last published. It is empty if there is nothing, or nothing can be read now."""
+        ...
 
-        Returns False if there are none, or if that cannot be done. It may be repeated, also after a `clean` that kept
+    def gather_partial(self, pulse: Callable[[], None]) -> bool:
+        """Make the output a partial result of what the job has kept and published, once its processes are gone.
+
+        Returns False if there is nothing, or if that cannot be done. It may be repeated, also after a `clean` that kept
         the output. `pulse` is called often meanwhile.
         """
         ...

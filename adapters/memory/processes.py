@@ -12,6 +12,7 @@ from ...domain.errors import Code
 from ...domain.jobs.attempt import Attempt, End, Outcome
 from ...domain.jobs.job import STOP_GRACE_S, Executor, Input, Job, Problem, Progress, Request
 from ...domain.results import blobs
+from ...domain.results.interim import UNSUCCESSFUL, partial_blobs
 from ...domain.results.writer import pack
 from ...ports.processes import Workspace
 
@@ -28,6 +29,7 @@ class Folder:
     progress: Progress | None = None
     log: bytes = b""
     log_tail: bytes = b""
+    interim: bytes = b""
     kept: dict[str, bytes] = attrs.Factory(dict[str, bytes])  # The scratch files that the job wants kept, by name.
     output: dict[str, bytes] = attrs.Factory(dict[str, bytes])
 
@@ -90,16 +92,19 @@ class _Workspace:
     def log_tail(self) -> bytes:
         return self._folder.log_tail
 
+    def interim(self, length: int) -> bytes:
+        return self._folder.interim[:length]
+
     def gather_partial(self, pulse: Callable[[], None]) -> bool:
         output = self._folder.output
         output |= {blobs.FILES + name: content for name, content in self._folder.kept.items()}
         files = {blob: content for blob, content in output.items() if blob.startswith(blobs.FILES)}
-        if files:
-            listing = {blob.removeprefix(blobs.FILES): {"bytes": len(content)} for blob, content in files.items()}
-            data = bytearray()
-            output[blobs.PARTIAL_ROOT] = pack({}, listing, data.extend)
-            output[blobs.PARTIAL_DATA] = bytes(data)
-        return bool(files)
+        if not (files or self._folder.interim):
+            return False
+        listing = {blob.removeprefix(blobs.FILES): {"bytes": len(content)} for blob, content in files.items()}
+        packed = partial_blobs(self._folder.interim, [UNSUCCESSFUL], listing)
+        output |= {blobs.in_partial(blob): data for blob, data in packed.items()}
+        return True
 
     def output(self) -> Iterator[tuple[str, int, bytes]]:
         for name, data in self._folder.output.items():

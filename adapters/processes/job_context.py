@@ -4,14 +4,16 @@ import math
 import os
 import time
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from ...domain.errors import Code, Failure
 from ...domain.jobs.job import Progress
 from ...domain.pictures import Picture
-from ...domain.results import blobs
-from ...domain.results.writer import described, pack
+from ...domain.results import blobs, interim
+from ...domain.results.writer import pack, picture_bytes
+from ..system import atomic
 from ..system.removal import remove
 from . import job_folder, kept_files, ledger
 from .job_folder import DatabaseReply
@@ -66,6 +68,15 @@ class JobContext:
             raise ValueError(f"the pattern {pattern!r} must start in the scratch folder")
         kept_files.note(self._job_folder, kept_files.PATTERN, str(pattern))
 
+    def publish(self, result: Mapping[str, Any], pictures: Mapping[str, Picture] | None = None) -> bool:
+        packed = interim.pack_interim(result, {Path(name).name: one for name, one in (pictures or {}).items()})
+        if len(packed) > interim.BYTES_MAX:
+            return False
+        # No job fails for want of a report.
+        with suppress(OSError), atomic.draft_of(self._job_folder / job_folder.INTERIM) as draft:
+            draft.write_bytes(packed)
+        return True
+
     def expect_program_outputs(self) -> None:
         self._input_marks = kept_files.mark_inputs(self._job_folder, self.inputs.values())
         kept_files.note(self._job_folder, kept_files.PROGRAM, self._input_marks)
@@ -88,7 +99,7 @@ class JobContext:
         if not self.keeps_pictures:
             return
         name = Path(name).name
-        text = described({"kind": type(picture).__name__, "picture": picture})
+        text = picture_bytes(picture)
         self._kept.listing[name] = {"bytes": len(text), "picture": True}
         self._kept.blob_file(blobs.PICTURES + name).write_bytes(text)
 

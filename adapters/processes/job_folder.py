@@ -37,6 +37,7 @@ LEDGER = "ledger"
 DATABASE_REQUEST = "wish.json"  # From the job: the number of the temporary database that it wants.
 DATABASE_REPLY = "grant.json"  # From the worker.
 KEEP = "keep"  # From the job: notes of what to keep if it does not succeed.
+INTERIM = "interim"  # From the job: what it last published.
 OUTPUT = "output"  # A folder of the result's blobs.
 OUTCOME = "outcome.json"  # From the job or, if that wrote none, from its guard.
 

@@ -14,8 +14,7 @@ from typing import Any
 
 import attrs
 
-from ...domain.results import blobs
-from ...domain.results.writer import pack
+from ...domain.results import blobs, interim
 from ..system.removal import remove
 from . import job_folder
 
@@ -30,7 +29,6 @@ InputMarks = Mapping[str, list[int]]
 _DEPTH_MAX = 100  # Of the folders in which a program's outputs are looked for.
 _BACKDATING_NS = 2 * 10**9  # The coarsest step of any file system's times.
 _NAMES_IN_A_WARNING = 5
-_PARTIAL = "This is a partial result: the job did not succeed, and any of its files may be incomplete."
 
 
 @attrs.define
@@ -148,8 +146,8 @@ def mark_inputs(folder: Path, copies: Iterable[Path]) -> InputMarks:
     return marks
 
 
-def gather_partial(folder: Path, pulse: Callable[[], None]) -> bool:
-    """Make a partial result in the output of a job whose processes are gone, and return whether it has any file.
+def gather_partial(folder: Path, published: bytes, pulse: Callable[[], None]) -> bool:
+    """Make a partial result in the output of a job whose processes are gone, and return whether it holds anything.
 
     The result's root is written last and whole, so a call that is cut short can be repeated.
     """
@@ -163,12 +161,14 @@ def gather_partial(folder: Path, pulse: Callable[[], None]) -> bool:
         pulse()
         remove(output)
         _add_noted(kept, pulse)
-    if not kept.listing:
+    if not interim.is_whole(published):
+        published = b""
+    if not (kept.listing or published):
         return False
-    data = bytearray()
-    value = {"summary": {"files": len(kept.listing)}, "warnings": [_PARTIAL, *kept.warnings()]}
-    root = pack(value, kept.listing, data.extend)
-    kept.blob_file(blobs.PARTIAL_DATA).write_bytes(data)
+    packed = interim.partial_blobs(published, [interim.UNSUCCESSFUL, *kept.warnings()], kept.listing)
+    root = packed.pop(blobs.ROOT)
+    for blob, data in packed.items():
+        kept.blob_file(blobs.in_partial(blob)).write_bytes(data)
     draft = folder / blobs.PARTIAL_ROOT
     draft.write_bytes(root)
     draft.replace(output / blobs.PARTIAL_ROOT)

@@ -15,6 +15,7 @@ from ...domain.jobs.attempt import Attempt
 from ...domain.jobs.job import Input, Progress, Request
 from ...domain.jobs.log import PACKED_TAIL_BYTES_MAX
 from ...domain.results.blobs import PARTIAL_ROOT, PIECE_BYTES, ROOT, is_large_file
+from ...domain.results.interim import BYTES_MAX
 from ...ports.processes import Workspace
 from ..system import disk
 from ..system.removal import remove
@@ -117,9 +118,15 @@ class FolderWorkspace:
     def log_tail(self) -> bytes:
         return job_folder.read_bytes(self.path / job_folder.LOG_TAIL, 0, PACKED_TAIL_BYTES_MAX)
 
+    def interim(self, length: int) -> bytes:
+        try:
+            return job_folder.read_bytes(self.path / job_folder.INTERIM, 0, length)
+        except OSError:  # On a network file system, a file that has just been replaced is stale.
+            return b""
+
     def gather_partial(self, pulse: Callable[[], None]) -> bool:
         try:
-            return kept_files.gather_partial(self.path, pulse)
+            return kept_files.gather_partial(self.path, self.interim(BYTES_MAX), pulse)
         except (OSError, ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
             # The job could write anything into its folder, the notes too, and must end all the same.
             _log.warning("The files of job %s cannot be kept: %s", self.attempt.job_id, error)
@@ -152,7 +159,7 @@ class FolderWorkspace:
         names = [job_folder.KEEP, job_folder.SCRATCH, job_folder.INPUTS]
         if not keep_output:  # The root goes first, so that a part of the output never passes for the whole.
             names += [f"{job_folder.OUTPUT}/{root}" for root in (ROOT, PARTIAL_ROOT)]
-            names.append(job_folder.OUTPUT)
+            names += [job_folder.OUTPUT, job_folder.INTERIM]
         if entries and not any(faults):  # Somebody else may use the listed paths from now on.
             names.append(job_folder.LEDGER)
         faults += [_try_to_remove(self.path / name) for name in names]

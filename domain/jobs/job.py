@@ -139,6 +139,7 @@ class Job:
     cleanup_fault: str | None = None
     receipt: WriteReceipt | None = None
     has_partial: bool = False  # It has not succeeded, and its files, or a sweep's rows, were stored.
+    has_interim: bool = False  # What it published as it ran is stored, and nothing has taken the place of that yet.
     purged: bool = False  # Its result and log have expired. The worker removes what is left of them.
     sweep: Sweep | None = None  # It is a sweep, and so has no process, lease or generation of its own.
     member: Member | None = None  # It is a part of a sweep.
@@ -190,7 +191,7 @@ class Job:
 
     @property
     def partial_available(self) -> bool:
-        return self.has_partial and not self.purged
+        return (self.has_partial or self.has_interim) and not self.purged
 
     @property
     def awaits_partial(self) -> bool:

@@ -73,6 +73,7 @@ class Heartbeat:
     progress: Progress | None
     log_bytes: int
     ran_s: float | None = 0.0  # How long ago it began to run. None while it waits on a cluster.
+    has_interim: bool = False  # What the job has published is stored with this heartbeat.
 
 
 @attrs.frozen
@@ -180,16 +181,23 @@ def _fields_set_by(job: Job, event: Event, now: datetime) -> dict[str, Any]:
         case Heartbeat():
             if started_at is None and event.ran_s is not None:
                 started_at = max(job.created_at, now - timedelta(seconds=event.ran_s))
-            return {"started_at": started_at, "progress": event.progress, "log_bytes": event.log_bytes}
+            return {
+                "started_at": started_at,
+                "progress": event.progress,
+                "log_bytes": event.log_bytes,
+                "has_interim": job.has_interim or event.has_interim,
+            }
         case Ended():
             if started_at is None and event.outcome == Outcome(End.LOST):
                 started_at = job.updated_at  # Nobody saw it start, but it may have run at any time since then.
+            succeeds = TRANSITIONS[job.status, event.outcome.end] is Status.SUCCEEDED
             return {
                 "started_at": started_at if event.started else None,
                 "problem": _problem(job, event.outcome),
                 "cleanup_fault": event.cleanup_fault,
                 "receipt": event.receipt,
                 "has_partial": event.has_partial,
+                "has_interim": job.has_interim and not (event.has_partial or succeeds),
             }
         case QueueDeadlinePassed():
             reason = event.reason or "No worker was running. Check with `forebay doctor`, then submit a new job."
@@ -200,7 +208,7 @@ def _fields_set_by(job: Job, event: Event, now: datetime) -> dict[str, Any]:
         case CleanupRetried():
             return {"cleanup_fault": event.fault}
         case PartialStored():
-            return {"has_partial": True}
+            return {"has_partial": True, "has_interim": False}
         case CancelRequested():
             return {}
 

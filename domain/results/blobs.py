@@ -11,6 +11,8 @@ DATA = "data"
 # A partial result has these in the place of ROOT and DATA, since a whole result may have been staged before it.
 PARTIAL_ROOT = "partial-root"
 PARTIAL_DATA = "partial-data"
+PARTIAL_PICTURES = "partial-pictures/"
+INTERIM = "interim"  # What a running job has published. It lies with the log, which also outlives a lost worker.
 FILES = "files/"
 PICTURES = "pictures/"
 ROWS = "rows"  # Of a sweep's members, in the order in which they ended.
@@ -34,11 +36,13 @@ def rows_of(sweep_id: str) -> str:
 
 
 def is_in_partial(blob: str) -> bool:
-    return blob in (PARTIAL_ROOT, PARTIAL_DATA) or blob.startswith(FILES)
+    return blob in (PARTIAL_ROOT, PARTIAL_DATA) or blob.startswith((FILES, PARTIAL_PICTURES))
 
 
 def in_partial(blob: str) -> str:
     """The name under which a partial result has a blob."""
+    if blob.startswith(PICTURES):
+        return PARTIAL_PICTURES + blob.removeprefix(PICTURES)
     return {ROOT: PARTIAL_ROOT, DATA: PARTIAL_DATA}.get(blob, blob)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from ..jobs.job import Job
+from ..jobs.job import Job, Status
 from ..labels import label
 from .provenance import arguments_of, given_files, without_nulls
 from .reader import Result
@@ -92,11 +92,14 @@ def job_labels(jobs: Sequence[Job]) -> list[str]:
     ]
 
 
-def unsound_note(results: Sequence[Result]) -> str:
-    """A picture leaves its reply behind, so it says itself if its result's summary has `sound` false."""
-    summaries = (result.overview()["summary"] for result in results)
+def caveat(sources: Sequence[Computed | None]) -> str:
+    """A picture leaves its reply behind, so it says itself if a result is partial, or has `sound` false."""
+    given = [source for source in sources if source]
+    summaries = (source.result.overview()["summary"] for source in given)
     is_unsound = any(isinstance(summary, dict) and summary.get("sound") is False for summary in summaries)
-    return "This result is not sound: see its warnings." if is_unsound else ""
+    notes = ["This result is not sound: see its warnings."] if is_unsound else []
+    unfinished = [source.job for source in given if source.job.status is not Status.SUCCEEDED]
+    return " ".join(notes + [f"Job {job.id[:8]} is {job.status}, so its result is partial." for job in unfinished])
 
 
 def _arguments(job: Job) -> dict[str, str]:

@@ -61,7 +61,7 @@ def series_chart(
             Code.TOO_LARGE, f"That takes {len(panels)} panels, and a chart has {_PANELS_MAX}. Give fewer ids."
         )
 
-    notes = [captions.unsound_note([source.result for source in sources]), choice]
+    notes = [captions.caveat([*sources, other]), choice]
     if any(steps_left_out(curves.timeline.axis, curves.span) for curves in all_curves):
         notes.append("Curves join the stored times, and leave out the steps between them.")
     for table in tables:
@@ -104,7 +104,7 @@ def ranking_chart(
     curve = Curve("", places, [float(row["value"]) for row in rows], "bars" if is_few else "dots")
     marks = [Mark(f"Limit, {level:.10g}", level) for level in levels]
     notes = [
-        captions.unsound_note([source.result]),
+        captions.caveat([source, other]),
         f"{len(rows)} of {len(found.table.ids)} rows are shown.",
         captions.credit(source.job, other and other.job),
     ]

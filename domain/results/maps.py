@@ -63,7 +63,7 @@ def banded_map(
     layers = [*under, coloured, *landmarks] if shapes.are_lines else [*under, *landmarks, coloured]
 
     notes = [
-        captions.unsound_note([source.result, *([other.result] if other else [])]),
+        captions.caveat([source, other]),
         *_notes(found, shapes, rows, page),
     ]
     notes += [f"{row['id']}: {row['note']}" for row in noted[:1]]

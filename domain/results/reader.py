@@ -56,7 +56,10 @@ class Result:
     def of(cls, value: dict[str, Any]) -> "Result":
         """Pack any map in memory, so that it can be paged as a result is."""
         data = bytearray()
-        packed = {blobs.ROOT: pack(value, {}, data.extend), blobs.DATA: bytes(data)}
+        return cls.of_blobs({blobs.ROOT: pack(value, {}, data.extend), blobs.DATA: bytes(data)})
+
+    @classmethod
+    def of_blobs(cls, packed: dict[str, bytes]) -> "Result":
         return cls(lambda blob, offset, length: packed[blob][offset : offset + length])
 
     def overview(self) -> dict[str, Any]:

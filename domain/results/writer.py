@@ -59,6 +59,35 @@ def escape(key: object) -> str:
 
 def pack(result: object, files: Mapping[str, Any], write: Callable[[bytes | memoryview], object]) -> bytes:
     """Write the blob DATA, and return the blob ROOT. `files` describes the files and pictures kept."""
+    plain, layout = _plain_result(result)
+    packer = _Packer(write)
+    root: Node = {"format": FORMAT, "result": packer.node(plain), "files": packer.node(dict(files))}
+    if layout:
+        root["layout"] = packer.document(layout)
+    return orjson.dumps(root)
+
+
+def pack_entries(result: object, write: Callable[[bytes | memoryview], object]) -> Node:
+    """As `pack`, for a result that is to gain warnings and files. `root_of_entries` completes it."""
+    plain, layout = _plain_result(result)
+    packer = _Packer(write)
+    warnings = _as_list(plain.pop("warnings", []))
+    nodes = {key: packer.node(value) for key, value in plain.items()}
+    return {"nodes": nodes, "warnings": warnings, "layout": layout and packer.document(layout)}
+
+
+def root_of_entries(entries: Node, first_warnings: Sequence[str], files: Mapping[str, Any], data: bytearray) -> bytes:
+    """Append to `data`, which holds what `pack_entries` wrote, and return the blob ROOT."""
+    packer = _Packer(data.extend, len(data))
+    nodes = entries["nodes"] | {"warnings": packer.node([*first_warnings, *entries["warnings"]])}
+    root: Node = {"format": FORMAT, "result": packer.map_of_nodes(nodes), "files": packer.node(dict(files))}
+    if entries["layout"]:
+        root["layout"] = entries["layout"]
+    return orjson.dumps(root)
+
+
+def _plain_result(result: object) -> tuple[dict[str, Any], Layout | None]:
+    """What a calculation has returned, as JSON values and tables, and its layout."""
     non_finite: list[str] = []
     layout = None
     if isinstance(result, Mapping) and isinstance(result.get("layout"), Layout):
@@ -68,17 +97,21 @@ def pack(result: object, files: Mapping[str, Any], write: Callable[[bytes | memo
     if not isinstance(plain, dict):
         raise Failure(Code.CALCULATION_FAILED, f"A calculation must return a dict, not {type(result).__name__}.")
     if non_finite:
-        given = plain.get("warnings", [])
         plain["warnings"] = [
             f"The result holds numbers that are not finite, first at {non_finite[0]}. They read as the text "
             '"NaN", "Infinity" or "-Infinity".',
-            *(given if isinstance(given, list) else [given]),
+            *_as_list(plain.get("warnings", [])),
         ]
-    packer = _Packer(write)
-    root: Node = {"format": FORMAT, "result": packer.node(plain), "files": packer.node(dict(files))}
-    if layout:
-        root["layout"] = packer.document(layout)
-    return orjson.dumps(root)
+    return plain, layout
+
+
+def _as_list(warnings: Any) -> list[Any]:
+    return warnings if isinstance(warnings, list) else [warnings]
+
+
+def picture_bytes(picture: object) -> bytes:
+    """The stored description of a picture."""
+    return described({"kind": type(picture).__name__, "picture": picture})
 
 
 def described(value: Any) -> bytes:
@@ -195,13 +228,19 @@ def _needs_doubles(column: Any) -> bool:
 class _Packer:
     """Turns values into nodes, and appends to the blob DATA what does not fit in them."""
 
-    def __init__(self, write: Callable[[bytes | memoryview], object]) -> None:
+    def __init__(self, write: Callable[[bytes | memoryview], object], size: int = 0) -> None:
         self._write = write
-        self._size = 0
+        self._size = size
         self._arrays: dict[tuple[int, str], int] = {}  # Their offsets, by identity and type.
 
     def node(self, value: Any) -> Node:
-        node = self._whole(value) or self._split(value)
+        return self._small(self._whole(value) or self._split(value))
+
+    def map_of_nodes(self, nodes: Mapping[str, Node]) -> Node:
+        values = self._small({"count": len(nodes), "items": list(nodes.values())})
+        return self._index(list(nodes)) | {"values": values}
+
+    def _small(self, node: Node) -> Node:
         text = orjson.dumps(node)
         return node if len(text) <= _INLINE_BYTES_MAX else {"at": [self._append(text), len(text)]}
 

@@ -17,7 +17,7 @@ from ..errors import Code, Failure
 from ..jobs.job import NO_LIMIT, Job, Selection, Status
 from ..jobs.log import PACKED_TAIL_BYTES_MAX, LogTail, page_of_log
 from ..jobs.worker_status import WorkerReport
-from ..results import blobs, paging
+from ..results import blobs, interim, paging
 from ..results.paging import Page
 from ..results.reader import Result
 from ..sweeps import rows
@@ -159,15 +159,29 @@ class JobQueries:
         return Result(self._reader(found))
 
     def partial_result(self, found: FoundJob) -> Result | None:
-        """The files of a job that did not succeed, or the rows of a sweep so far. None if there are none."""
-        if not found.job.has_partial:
+        """What a job has published, with its files once it has ended, or a sweep's rows so far. None if nothing."""
+        if not (found.job.has_partial or found.job.has_interim):
             return None
         _check_retained(found.job, "partial result")
+        if found.job.has_interim:
+            return self._interim(found)
         if found.job.sweep:
             storage = self.accounts.storage(found.store, found.job.project)
             return Result.of(rows.so_far(found.job, sweep_rows.all_rows(storage, found.job)))
         read = self._reader(found)
         return Result(lambda blob, offset, length: read(blobs.in_partial(blob), offset, length))
+
+    def _interim(self, found: FoundJob) -> Result | None:
+        """It is read whole and at once, because the worker may replace it at any moment."""
+        with found.store.transaction() as tx:
+            published = tx.read(blobs.log_of(found.job.id), blobs.INTERIM, 0, interim.BYTES_MAX)
+            job = tx.job(found.job.id)
+        if job and not job.has_interim:  # It has ended since it was found.
+            return self.partial_result(attrs.evolve(found, job=job))
+        if not interim.is_whole(published):
+            return None
+        warning = interim.STILL_RUNNING if found.job.open else interim.UNSUCCESSFUL
+        return Result.of_blobs(interim.partial_blobs(published, [warning], {}))
 
     def _reader(self, found: FoundJob) -> Callable[[str, int, int], bytes]:
         sweep = found.job.sweep

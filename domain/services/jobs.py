@@ -182,13 +182,17 @@ class Jobs:
         """What a job has that has not succeeded, or None if it has nothing. It is never evidence."""
         return self.queries.partial_result(self._current(caller, job_id))
 
-    def left_by(self, caller: Caller, job_id: str) -> Result:
+    def left_by(self, caller: Caller, job_id: str, *, while_running: bool = False) -> Result:
         """A job's whole or partial result, to take files from. That makes no evidence. Raises `Failure` if none."""
         found = self._current(caller, job_id)
-        result = self.queries.result(found) or self.queries.partial_result(found)
+        job = found.job
+        result = self.queries.result(found)
+        if result is None and (while_running or job.sweep or not job.open):
+            result = self.queries.partial_result(found)
         if result is None:
-            job = found.job
             advice = "Wait for it to end." if job.open else "It left none."
+            if job.open and job.has_interim:
+                advice += " With partial=true you can read or export its values so far."
             raise Failure(Code.INVALID_ARGUMENT, f"Job {job.id} has no files, since it is {job.status}. {advice}")
         return result
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from ..jobs.attempt import End, Outcome
 from ..jobs.job import Job, Status
 from ..jobs.lifecycle import CancelRequested, Ended, Event, SweepAdvanced, advance, allows
+from ..results import blobs
 from ..stored_files import inputs_of
 from ..sweeps import progress
 from ..sweeps.state import Sweep
@@ -27,6 +28,8 @@ def apply(tx: Transaction, job: Job, event: Event, now: datetime) -> Job:
     if ends_member:
         changed = sweep_rows.without_long_log(tx, changed)
     tx.save(changed)
+    if job.has_interim and not changed.has_interim:
+        tx.delete_pieces(blobs.log_of(job.id), blobs.PIECES_PER_TRANSACTION, blobs.INTERIM)
     if job.request.inputs and not (job.member or changed.open or changed.due_at):  # A member's are its sweep's.
         tx.release(inputs_of(job.id))
     if changed.status not in (job.status, Status.RUNNING):  # Nobody waits for a job to start.

@@ -17,7 +17,7 @@ from ...domain.results.reader import Image, exported_name
 from ...domain.results.selection import Query
 from ...domain.results.shapes import find_shapes
 from ...domain.results.tables import Records, open_table
-from ...domain.results.writer import described
+from ...domain.results.writer import picture_bytes
 from .. import job_files, table_files
 from ..bootstrap import catalogue
 from ..table_files import TableExport
@@ -28,6 +28,7 @@ from .pages import JobArguments, PartArguments, WaitArguments
 from .views import computed_from
 
 _WARNINGS_COST_MAX = paging.DATA_COST_MAX // 3
+_OF_A_FILE = ("job_id", "data_path", "path", "partial")  # The other arguments of an export select from a table.
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -51,6 +52,7 @@ class QueryArguments(Query, ReadArguments):
 class PlotArguments(Query, JobArguments):
     """The arguments of plot_calculation_result."""
 
+    partial: bool = False
     kind: Literal["series", "map"] | None = None
     other_job_ids: tuple[str, ...] = argument("Draw their series too.", default=())
     limit_line: float | None = None
@@ -77,6 +79,11 @@ class _Read:
     def evidence(self) -> dict[str, str]:
         return {"evidence_id": self.computed.job.id} if self.is_evidence else {}
 
+    def beside(self, others: Sequence[Computed | None]) -> "_Read":
+        """A reply that draws on any partial result is partial."""
+        is_whole = all(other is None or other.job.result_available for other in others)
+        return self if is_whole else attrs.evolve(self, semantics="partial", is_evidence=False)
+
 
 def result_tools(context: ToolContext) -> list[Tool]:
     jobs = context.app.jobs
@@ -92,8 +99,10 @@ def result_tools(context: ToolContext) -> list[Tool]:
             return _Read(Computed(job, result), "partial", is_evidence=False)
         return Reply("task", context.report_on(job))
 
-    def compared(call: Call, job_id: str) -> Computed:
+    def compared(call: Call, job_id: str, partial: bool) -> Computed:
         job, result, _ = jobs.result(call.caller, job_id)
+        if result is None and partial:
+            result = jobs.partial_result(call.caller, job.id)
         if result is None:
             raise Failure(Code.INVALID_ARGUMENT, f"Job {job.id} is {job.status}, so it has no result to compare with.")
         return Computed(job, result)
@@ -142,8 +151,9 @@ def result_tools(context: ToolContext) -> list[Tool]:
         found = opened(call, arguments.job_id, arguments.partial)
         if isinstance(found, Reply):
             return found
-        other = compared(call, arguments.minus_job_id).result if arguments.minus_job_id else None
-        answered = answer(found.computed.result, arguments, _reduce(), other)
+        other = compared(call, arguments.minus_job_id, arguments.partial) if arguments.minus_job_id else None
+        found = found.beside([other])
+        answered = answer(found.computed.result, arguments, _reduce(), other and other.result)
         beside = {"query": answered.about, "warnings": _fitting(answered.warnings)} | found.evidence
         limit = arguments.limit or paging.ITEMS_DEFAULT
         page = (for_reply(answered, row) for row in answered.rows[arguments.offset :][:limit])
@@ -153,15 +163,16 @@ def result_tools(context: ToolContext) -> list[Tool]:
 
     @offered.tool("Draw what query_calculation_result selects, as series or a map.", PlotArguments, read_only=True)
     def plot_calculation_result(arguments: PlotArguments, call: Call) -> Reply:
-        found = opened(call, arguments.job_id)
+        found = opened(call, arguments.job_id, arguments.partial)
         if isinstance(found, Reply):
             return found
-        sources = [found.computed, *(compared(call, job_id) for job_id in arguments.other_job_ids)]
-        other = compared(call, arguments.minus_job_id) if arguments.minus_job_id else None
+        sources = [found.computed, *(compared(call, job_id, arguments.partial) for job_id in arguments.other_job_ids)]
+        other = compared(call, arguments.minus_job_id, arguments.partial) if arguments.minus_job_id else None
+        found = found.beside([*sources, other])
         picture, warnings = _picture(sources, arguments, other)
-        image = Image("image/png", described({"kind": type(picture).__name__, "picture": picture}), drawn=False)
+        image = Image("image/png", picture_bytes(picture), drawn=False)
         data = {"title": picture.title[:300], "mime_type": image.mime_type, "warnings": _fitting(warnings)}
-        return Reply("result", data | found.evidence, images=(image,))
+        return Reply(found.semantics, data | found.evidence, images=(image,))
 
     @offered.tool(
         "Write a job's files, or a table as query_calculation_result selects it, to a new path. A calculation needs "
@@ -180,7 +191,7 @@ def result_tools(context: ToolContext) -> list[Tool]:
             file = table_files.export(context.app, call.caller, arguments.job_id, arguments, file_format)
             job_files.write_new({"": target}, lambda _: file.content())
             data |= {"files": 1, "bytes": file.size, "rows": file.rows, "warnings": _fitting(file.warnings)}
-        elif arguments == ExportArguments(job_id=arguments.job_id, data_path=arguments.data_path, path=arguments.path):
+        elif arguments == ExportArguments(**{field: getattr(arguments, field) for field in _OF_A_FILE}):
             data["files"], data["bytes"] = job_files.export(jobs.left_by(call.caller, arguments.job_id), name, target)
         else:
             raise Failure(Code.INVALID_ARGUMENT, "Files are copied whole. To select, give a table as data_path.")

@@ -40,7 +40,7 @@ def job_view(job: Job, folder: str | None, queue_position: int | None, *, in_lis
         "updated_at": timestamp(job.updated_at),
         "queue_expires_at": timestamp(job.queue_expires_at),
         "result_expires_at": timestamp(
-            job.retained_until if job.status is Status.SUCCEEDED or job.has_partial else None
+            job.retained_until if job.status is Status.SUCCEEDED or job.has_partial or job.has_interim else None
         ),
         "result_available": job.result_available,
         "partial_available": job.partial_available,

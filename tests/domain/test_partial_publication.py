@@ -5,6 +5,8 @@ import pytest
 from forebay.domain import stored_files
 from forebay.domain.errors import Code
 from forebay.domain.jobs.job import Executor, Status
+from forebay.domain.results import blobs
+from forebay.domain.results.interim import pack_interim
 from support.failures import fails
 from support.values import ADA, LIMITS
 from support.world import LEASE_S, disk_full, lost_answer, outage
@@ -90,3 +92,67 @@ def test_a_job_that_completes_as_it_is_cancelled_keeps_its_files_and_gives_no_re
     assert world.jobs.result(ADA, job_id).result is None
     assert world.jobs.partial_result(ADA, job_id).get("value") is None
     assert files_of(world, job_id) == FILES
+
+
+def publish(world, job_id, day, size=1):
+    world.processes[job_id].folder.interim = pack_interim({"summary": {"day": day}, "rates": [0.5] * size}, {})
+
+
+def day_of(world, job_id):
+    return world.jobs.partial_result(ADA, job_id).at("/summary/day")
+
+
+def has_interim_pieces(world, job_id):
+    with world.main.transaction() as tx:
+        return bool(tx.read(blobs.log_of(job_id), blobs.INTERIM, 0, 1))
+
+
+@pytest.mark.parametrize("executor", Executor)
+def test_what_a_job_publishes_replaces_the_last_and_makes_way_for_its_result(world, executor):
+    worker, job_id = world.running_job(executor=executor)
+    assert not world.stored(job_id).partial_available
+    for day, size in ((1, 50_000), (2, 1)):
+        publish(world, job_id, day, size)
+        world.keep_ticking(worker, LEASE_S)
+        assert (day_of(world, job_id), len(world.jobs.partial_result(ADA, job_id).get("rates"))) == (day, size)
+    with fails(Code.INVALID_ARGUMENT, match="Wait for it to end"):
+        world.jobs.left_by(ADA, job_id)
+    world.run(worker, job_id)
+    assert not world.stored(job_id).partial_available
+    assert not has_interim_pieces(world, job_id)
+
+
+def test_a_torn_publication_is_not_stored(world):
+    worker, job_id = world.running_job()
+    publish(world, job_id, 1)
+    world.keep_ticking(worker, LEASE_S)
+    publish(world, job_id, 2)
+    world.processes[job_id].folder.interim = world.processes[job_id].folder.interim[:-1]
+    world.keep_ticking(worker, LEASE_S)
+    assert day_of(world, job_id) == 1
+
+
+def test_a_failed_job_has_its_last_publication_with_its_files(world):
+    worker, job_id = job_with_files(world)
+    publish(world, job_id, 1)
+    world.keep_ticking(worker, LEASE_S)
+    found_while_running = world.jobs.queries.find(ADA, job_id)
+    publish(world, job_id, 2)
+    world.processes[job_id].fail()
+    worker.tick()
+    assert (day_of(world, job_id), files_of(world, job_id)) == (2, FILES)
+    assert world.jobs.queries.partial_result(found_while_running).at("/summary/day") == 2
+    assert not has_interim_pieces(world, job_id)
+
+
+def test_a_publication_outlives_a_lost_worker_and_expires(world):
+    worker, job_id = world.running_job()
+    publish(world, job_id, 1)
+    world.keep_ticking(worker, LEASE_S)
+    world.kill(worker)
+    world.wait(2 * LEASE_S)
+    assert (world.jobs.get(ADA, job_id).status, day_of(world, job_id)) == (Status.INTERRUPTED, 1)
+    assert "did not succeed" in world.jobs.partial_result(ADA, job_id).get("warnings")[0]
+    world.wait(LIMITS.retention_s)
+    assert not world.jobs.get(ADA, job_id).partial_available
+    assert not has_interim_pieces(world, job_id)

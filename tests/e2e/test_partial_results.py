@@ -152,3 +152,32 @@ def test_a_long_log_shows_its_end_while_the_job_runs_and_can_be_followed(shared)
     assert until(lambda: client.data("get_calculation_log", job_id=job_id, offset=total)) == "two\n"
     client.data("cancel_calculation_job", job_id=job_id)
     client.ended(job_id)
+
+
+def test_what_a_function_publishes_is_read_as_it_runs_and_survives_its_crash(shared):
+    site, client = shared
+    code = f"""
+import time
+from forebay.domain.pictures import Chart
+so_far = {{"times_s": [0, 1], "level_m": [3.0, 2.0], "warnings": ["Own."]}}
+assert context.publish(so_far, {{"a.png": Chart("A", "", [])}})
+assert not context.publish({{"text": "x" * 5_000_000}})
+Path("state").write_text("s"); context.keep(Path("state"))
+while not Path({str(site.folder / "crash")!r}).exists(): time.sleep(0.02)
+os.kill(os.getpid(), 9)
+"""
+    job_id = client.submit("script", code=code)
+    until(lambda: client.job(job_id)["partial_available"])
+    asked = {"job_id": job_id, "data_path": "/level_m"}
+    answer = client.call("query_calculation_result", **asked, statistic="min", partial=True)
+    assert (answer["semantics"], answer["data"]) == ("partial", [{"id": "level_m", "value": 2, "time_s": 1}])
+    assert client.call("plot_calculation_result", **asked)["semantics"] == "task"
+    assert client.call("plot_calculation_result", **asked, partial=True)["semantics"] == "partial"
+    assert "partial=true" in client.refusal("export_calculation_result", **asked, path="live.csv").message
+    assert client.call("export_calculation_result", **asked, path="live.csv", partial=True)["semantics"] == "partial"
+    (site.folder / "crash").touch()
+    assert client.ended(job_id)["status"] == "failed"
+    assert client.read(job_id, "/level_m", partial=True) == [3, 2]
+    assert client.read(job_id, "/warnings", partial=True)[1:] == ["Own."]
+    assert list(client.read(job_id, "/files", partial=True)) == ["state", "a.png"]
+    assert client.read(job_id, "/files/a.png", partial=True)["mime_type"] == "image/png"

@@ -28,6 +28,7 @@ class RecordingContext:
         self.inputs = {}
         self.keeps_pictures = True
         self.unstored_inputs = set()
+        self.published = []
         self.reports, self.lines, self.files, self.pictures = [], [], [], {}
 
     def progress(self, fraction, message=""):
@@ -41,6 +42,10 @@ class RecordingContext:
 
     def keep_partial(self, pattern):
         """Only a job has a partial result."""
+
+    def publish(self, result, pictures=None):
+        self.published.append(result)
+        return True
 
     def picture(self, name, picture):
         self.pictures[name] = picture

@@ -22,7 +22,7 @@ def folder_of_flow():
     (_HOME / "bin").mkdir(parents=True, exist_ok=True)
     with (_HOME / "turn").open("w") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
-        if not (_HOME / "bin/flow").exists():
+        if not (_HOME / "bin/mpirun").exists():
             _unpack()
     return _HOME / "bin"
 
@@ -30,12 +30,15 @@ def folder_of_flow():
 def _unpack():
     packages, root = _HOME / "packages", _HOME / "root"
     (packages / "partial").mkdir(parents=True, exist_ok=True)
-    apt_install("--download-only", "-o", f"Dir::Cache::archives={packages}", "libopm-simulators-bin")
+    # Open MPI finds its parts under one prefix, so all are unpacked even if another program has installed some.
+    wanted = ("libopm-simulators-bin", "libopenmpi3", "openmpi-bin", "openmpi-common")
+    apt_install("--download-only", "--reinstall", "-o", f"Dir::Cache::archives={packages}", *wanted)
     for package in packages.glob("*.deb"):
         subprocess.run(["dpkg-deb", "--extract", package, root], check=True)
     shutil.rmtree(packages)
     libraries = os.pathsep.join(sorted({str(file.parent) for file in root.rglob("lib*.so.*")}))
     script = f"export LD_LIBRARY_PATH={shlex.quote(libraries)} OPAL_PREFIX={shlex.quote(f'{root}/usr')}"
-    (_HOME / "draft").write_text(f'#!/bin/sh\n{script}\nexec {shlex.quote(f"{root}/usr/bin/flow")} "$@"\n')
-    (_HOME / "draft").chmod(0o755)
-    (_HOME / "draft").rename(_HOME / "bin/flow")
+    for name, program in (("flow", "flow"), ("mpirun", "orterun")):
+        (_HOME / "draft").write_text(f'#!/bin/sh\n{script}\nexec {shlex.quote(f"{root}/usr/bin/{program}")} "$@"\n')
+        (_HOME / "draft").chmod(0o755)
+        (_HOME / "draft").rename(_HOME / "bin" / name)

@@ -1,14 +1,17 @@
-"""Keeps a running job's lease alive, and with it the job's progress and log in the store."""
+"""Keeps a running job's lease alive, and with it the job's progress, log and interim result in the store."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
+
+import attrs
 
 from ...errors import StoreFull, Unavailable
 from ...jobs.job import Executor, Job, Progress
 from ...jobs.lifecycle import Heartbeat, Refused
 from ...jobs.log import PACKED_TAIL_BYTES_MAX
 from ...results import blobs
+from ...results.interim import BYTES_MAX, VERSION_BYTES, is_whole, version_of
 from .. import blob_storage, transitions
 from .context import WorkerContext
 
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     from ....ports.store import Store, Transaction
 
 _TAIL_PIECES_MAX = PACKED_TAIL_BYTES_MAX // blobs.PIECE_BYTES + 1
+_INTERIM_BYTES_PER_S = 100_000  # The most that one job's interim results make the store write.
 
 
 class Lease:
@@ -37,6 +41,8 @@ class Lease:
         self._renewal_requested = False
         self._stored_tail = b""
         self._tail_due_at = self._renewed_at
+        self._interim_version = b""
+        self._interim_due_at = self._renewed_at
 
     def left_s(self) -> float:
         return self._context.lease_s - self._age_s()
@@ -80,10 +86,15 @@ class Lease:
         # The tail is large and is replaced whole, so it is stored no more often than a plain heartbeat.
         tail = self.unstored_log_tail() if began >= self._tail_due_at else b""
         log = self.unstored_log()
-        heartbeat = self.heartbeat(log)
+        interim = self._unstored_interim()
+        heartbeat = attrs.evolve(self.heartbeat(log), has_interim=bool(interim))
+        if interim:  # This is set first, so that the next heartbeat goes without it if the store refuses this one.
+            self._interim_due_at = began + max(self._context.heartbeat_s, len(interim) / _INTERIM_BYTES_PER_S)
         try:
             with self.store.transaction() as tx:
                 job = transitions.apply(tx, self.lock_and_store_log(tx, log, tail), heartbeat, tx.now())
+                if interim:
+                    self._replace(tx, blobs.INTERIM, interim, blobs.PIECES_PER_TRANSACTION)
         except Refused:
             self.lost = True
             return
@@ -93,6 +104,8 @@ class Lease:
             raise
         self.job = job
         self._renewed_at = began
+        if interim:
+            self._interim_version = version_of(interim)
         if tail:
             self._stored_tail = tail
             self._tail_due_at = began + self._context.heartbeat_s
@@ -121,10 +134,22 @@ class Lease:
         for piece in blob_storage.cut(blobs.LOG, job.log_bytes, log[stored_already:]):
             tx.put_piece(blobs.log_of(job.id), *piece)
         if tail:
-            tx.delete_pieces(blobs.log_of(job.id), _TAIL_PIECES_MAX, blobs.LOG_TAIL)
-            for piece in blob_storage.cut(blobs.LOG_TAIL, 0, tail):
-                tx.put_piece(blobs.log_of(job.id), *piece)
+            self._replace(tx, blobs.LOG_TAIL, tail, _TAIL_PIECES_MAX)
         return job
+
+    def _replace(self, tx: Transaction, blob: str, data: bytes, pieces_max: int) -> None:
+        tx.delete_pieces(blobs.log_of(self.job.id), pieces_max, blob)
+        for piece in blob_storage.cut(blob, 0, data):
+            tx.put_piece(blobs.log_of(self.job.id), *piece)
+
+    def _unstored_interim(self) -> bytes:
+        if (
+            self._context.awake_s() < self._interim_due_at
+            or self.workspace.interim(VERSION_BYTES) == self._interim_version
+        ):
+            return b""
+        interim = self.workspace.interim(BYTES_MAX)
+        return interim if is_whole(interim) else b""
 
     def _let_run(self, seconds: float) -> None:
         if self.process and self.process.executor is Executor.LOCAL:
