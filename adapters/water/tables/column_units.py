@@ -8,8 +8,8 @@ from typing import Any, Self, get_args
 import attrs
 
 from ....domain.errors import Code, Failure
+from ...system.csv_table import CsvTable
 from ..diagnosis.arguments import FlowUnit, Measured
-from .csv_table import CsvTable
 from .headers import SensorNames
 from .sensors import FACTORS, Kind, Sensor
 from .units import PRESSURE_M, is_unit, spelling

@@ -8,7 +8,7 @@ import numpy as np
 
 from ....domain.wording import list_first
 from ...system import cells
-from .csv_table import CsvTable
+from ...system.csv_table import CsvTable
 from .layout import Layout
 
 # A short last value is taken for cut off if it leaps by so many of its column's median steps, which noise does not.

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from ....domain.errors import Code, Failure
 from ....domain.wording import list_first
+from ...system.csv_table import column_key, find_header
+from ...system.sheets import Sheet, open_sheets
 from ..diagnosis.arguments import Measured
 from ..network.model import Network
-from .csv_table import column_key, find_header
 from .headers import SensorNames, suggestions
 from .long_table import LongReader, find_long_header
 from .sensor_table import Findings, SensorTable
 from .sensors import FACTORS, Kind, Sensor
-from .sheets import Sheet, open_sheets
 from .tags import is_table_of_tags, read_tags
 from .wide_table import WideReader, count_sensors
 

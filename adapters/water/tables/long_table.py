@@ -13,16 +13,16 @@ import pandas as pd
 
 from ....domain.errors import Code, Failure
 from ...system import cells
+from ...system.csv_table import CELLS_MAX, CsvTable, Header, column_key, find_header
+from ...system.sheets import Sheet
 from ..diagnosis.arguments import TABLE_BYTES_MAX, Measured
 from ..network.model import Indices, Mask
-from .csv_table import CELLS_MAX, CsvTable, Header, column_key, find_header
 from .damage import is_cut_reading
 from .headers import SensorNames
 from .layout import ROW_NUMBER_HEADER, joined_timestamps
 from .quality import is_quality_header
 from .sensor_table import Findings, SensorTable, TableReader
 from .sensors import Sensor
-from .sheets import Sheet
 from .timestamps import Timestamps
 
 ROWS_MAX = 8_000_000

@@ -9,11 +9,11 @@ import pandas as pd
 
 from ....domain.errors import Code, Failure
 from ....domain.wording import list_first
+from ...system.csv_table import CELLS_MAX
 from ..diagnosis.arguments import Measured
 from ..network.clock import DAY_S
 from ..network.model import Floats, Indices, Network
 from .clock import ReadingsClock
-from .csv_table import CELLS_MAX
 from .exports import read_exports
 from .outages import without_outages
 from .sensor_table import SENSORS_MAX, SensorTable

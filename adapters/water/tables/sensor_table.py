@@ -11,12 +11,12 @@ import pandas as pd
 from ....domain.errors import Code, Failure
 from ....domain.wording import list_first
 from ...system import cells
+from ...system.csv_table import CsvTable
 from ..diagnosis.arguments import Measured
 from ..network.model import Floats, Mask
 from . import quality, timestamps
 from .clock import localised, time_zone
 from .column_units import default_unit, unit_factor
-from .csv_table import CsvTable
 from .headers import SensorNames, ambiguity, suggestions
 from .sensors import FACTORS, Kind, Sensor
 from .timestamps import Timestamps

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
+from ...system.csv_table import Row, column_key, find_header, read_table
+from ...system.sheets import Sheet
 from ..network.ids import near_matches
 from ..network.model import Network
 from ..network.units import FOOT_M
-from .csv_table import Row, column_key, find_header, read_table
 from .sensors import AT_NODES, FACTORS, Elements, Kind, Sensor, kind_in, kinds_of_unit
-from .sheets import Sheet
 from .units import spelling
 
 _OTHER_NAMES = {

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from ....domain.errors import Code, Failure
+from ...system.csv_table import read_csv
+from ...system.sheets import Sheet
 from ..diagnosis.arguments import Measured
 from . import quality
 from .column_units import ColumnUnits
-from .csv_table import read_csv
 from .damage import without_damage
 from .headers import SensorNames
 from .layout import Layout, SensorGroup, find_layout, find_sensors
 from .sensor_table import Findings, SensorTable, TableReader
-from .sheets import Sheet
 from .timestamps import Timestamps
 
 _SAMPLED_ROWS = 100

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from forebay.adapters.water.tables import csv_table
-from forebay.adapters.water.tables.csv_table import read_table
+from forebay.adapters.system import csv_table
+from forebay.adapters.system.csv_table import read_table
 from forebay.domain.errors import Code, Failure
 
 

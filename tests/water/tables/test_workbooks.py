@@ -4,7 +4,7 @@ from datetime import date, datetime, time
 import pytest
 import xlsxwriter
 
-from forebay.adapters.water.tables.csv_table import read_table
+from forebay.adapters.system.csv_table import read_table
 from forebay.domain.errors import Code, Failure
 
 MIDNIGHT = datetime(2024, 3, 4)

@@ -7,13 +7,13 @@ import numpy as np
 
 from .....domain.errors import Code, Failure
 from .....ports.calculation import Context
+from ....system.csv_table import Row, read_table
 from ...epanet.demands import MeanDemands
 from ...epanet.engine import Engine
 from ...epanet.input_warnings import input_warnings
 from ...network.model import Floats, Indices, Network
 from ...reporting.maps import NetworkMap
 from ...reporting.wording import JsonObject, named, number
-from ...tables.csv_table import Row, read_table
 from . import AllocationArguments
 
 _METHODS = {

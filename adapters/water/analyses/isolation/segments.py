@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from .....domain.errors import Code, Failure
+from ....system.csv_table import read_table
 from ...network.model import Mask, Network, components
-from ...tables.csv_table import read_table
 
 
 class Segments:

@@ -10,9 +10,9 @@ from typing import Any
 
 import attrs
 
-from ....domain.errors import Code, Failure
-from ...system import cells
-from ...system.text import decode
+from ...domain.errors import Code, Failure
+from . import cells
+from .text import decode
 
 WORKBOOK_CELLS_MAX = 10_000_000
 WORKBOOK_UNPACKED_BYTES_MAX = 400_000_000

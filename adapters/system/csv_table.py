@@ -14,8 +14,8 @@ from typing import Any
 
 import attrs
 
-from ....domain.errors import Code, Failure
-from ...system import cells
+from ...domain.errors import Code, Failure
+from . import cells
 from .sheets import Sheet, open_sheets, split_lines
 
 TABLE_BYTES_MAX = 100_000_000  # A year at five minutes of about 130 sensors.
