@@ -19,6 +19,8 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 KILLED_MIN = 0.95
 WORDING = "wording"
+# These lie outside tests/domain, and need nothing but the domain either.
+PURE_TESTS = ("tests/results/conftest.py", "tests/results/test_query.py", "tests/sweeps/test_design.py")
 
 
 @click.command(help=__doc__)
@@ -52,6 +54,10 @@ def copy(folder):
         shutil.copytree(ROOT / source, folder / to, ignore=shutil.ignore_patterns("__pycache__"))
     for package in ("forebay", "forebay/adapters"):
         (folder / package / "__init__.py").touch()
+    for file in PURE_TESTS:
+        (folder / file).parent.mkdir(exist_ok=True)
+        shutil.copy(ROOT / file, folder / file)
+    shutil.copy(HERE / "fixtures.py", folder / "tests/conftest.py")
     shutil.copy(HERE / "configuration.toml", folder / "pyproject.toml")
     return folder / "forebay/domain"
 
