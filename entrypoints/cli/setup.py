@@ -1,32 +1,22 @@
-"""`forebay setup`: what to paste into a host's configuration."""
+"""`forebay setup`: prints the entry for a host's configuration, or writes it there."""
 
-import json
 import os
-import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from .. import settings
+from ...domain.errors import Code, Failure
+from .host_entries import HOSTS, Entry, HostFormat, Server
 
-_FILES = {
-    "claude-code": ".mcp.json in your project",
-    "claude-desktop": "claude_desktop_config.json",
-    "codex": "~/.codex/config.toml",
-    "cursor": ".cursor/mcp.json",
-    "vscode": ".vscode/mcp.json",
-}
-_TOKEN = {
-    "claude-code": "${FOREBAY_TOKEN}",
-    "cursor": "${env:FOREBAY_TOKEN}",
-    "vscode": "${input:forebay-token}",
-}
-CURSOR_TOOLSETS = "water,reservoir,scenarios,custom"  # Cursor takes about 40 tools.
+if TYPE_CHECKING:
+    from .config_files import ConfigFile
+
+_NAME = "forebay"
 
 
 @click.command()
-@click.argument("host", type=click.Choice(list(_FILES), case_sensitive=False))
+@click.argument("host", type=click.Choice(list(HOSTS), case_sensitive=False))
 @click.option(
     "--folder",
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
@@ -34,54 +24,70 @@ CURSOR_TOOLSETS = "water,reservoir,scenarios,custom"  # Cursor takes about 40 to
     help="Where relative paths start.  [default: the working directory]",
 )
 @click.option("--url", help="A team server's address, in place of a server of your own.")
-def setup(host: str, folder: Path, url: str | None) -> None:
-    """Print a host's configuration. Nothing is written."""
-    entry = _remote(host, url) if url else _local(host, folder)
-    click.echo(f"Put this into {_FILES[host]}:", err=True)
-    if host == "codex":
-        click.echo("\n".join(["[mcp_servers.forebay]", *(f"{key} = {_toml(value)}" for key, value in entry.items())]))
-    elif host == "vscode":
-        configuration: dict[str, Any] = {"servers": {"forebay": {"type": "stdio"} | entry}}
-        if url:
-            prompt = {"type": "promptString", "id": "forebay-token", "description": "Forebay token", "password": True}
-            configuration["inputs"] = [prompt]
-        click.echo(json.dumps(configuration, indent=2))
+@click.option("--write", is_flag=True, help="Add the entry to the host's file, and keep the rest of it.")
+@click.option("--file", type=click.Path(dir_okay=False, path_type=Path), help="Another file than the host's usual one.")
+def setup(host: str, folder: Path, url: str | None, write: bool, file: Path | None) -> None:
+    """Print the entry for a host's configuration, or with --write add it."""
+    from .config_files import ConfigFile  # Its parsers would slow every server's start.
+
+    form = HOSTS[host]
+    path = file or form.file(folder)
+    is_toml = form.file(folder).suffix == ".toml"
+    withheld: dict[str, str] = {}
+    if url:
+        entry = _remote_entry(host, url)
     else:
-        click.echo(json.dumps({"mcpServers": {"forebay": entry}}, indent=2))
+        server = Server.here(folder)
+        entry = form.local(server)
+        if not form.passes_variables:
+            withheld = {name: os.environ[name] for name in server.names if os.environ.get(name)}
+    beside = form.beside_remote if url else {}
+
+    if not write:
+        printed = ConfigFile(path, is_toml)
+        _add(printed, form, entry, beside)
+        click.echo(f"Put this into {path}, or repeat with --write:", err=True)
+        click.echo(printed.text.strip())
+        if withheld:
+            click.echo(f"Its env also needs {', '.join(withheld)}, whose values only --write puts in.", err=True)
+        return
+    if withheld:
+        entry["env"] |= withheld
+    try:
+        stored = ConfigFile.read(path, is_toml)
+        _add(stored, form, entry, beside)
+        has_changed = stored.save(private=bool(withheld))
+    except OSError as error:
+        raise Failure(Code.INVALID_ARGUMENT, f"{path} was left as it is: {error.strerror}.") from None
+    click.echo(f"Wrote the entry into {path}. Restart {host}." if has_changed else f"{path} has the entry already.")
 
 
-def _local(host: str, folder: Path) -> dict[str, Any]:
-    current = settings.load()
-    # Hosts pass on few variables. Secrets stay out, since these files are often committed.
-    environment = {"FOREBAY_HOME": str(current.home), "FOREBAY_CONFIG": str(settings.config_file())}
-    environment["FOREBAY_TOOLSETS"] = os.environ.get("FOREBAY_TOOLSETS", "")
-    if any(declared.function for declared in current.calculations.values()):
-        environment["PYTHONPATH"] = current.environment_of_jobs().get("PYTHONPATH", "")
-    environment = {name: value for name, value in environment.items() if os.environ.get(name)}
-    script = Path(sys.executable).with_name("forebay")
-    command = [str(script)] if script.exists() else [sys.executable, "-m", "forebay.entrypoints"]
-    return {
-        "command": command[0],
-        "args": [*command[1:], "serve", "--folder", str(folder)],
-        "env": ({"FOREBAY_TOOLSETS": CURSOR_TOOLSETS} if host == "cursor" else {}) | environment,
-    }
+def _remote_entry(host: str, url: str) -> Entry:
+    from urllib.parse import urlsplit
 
-
-def _remote(host: str, url: str) -> dict[str, Any]:
     from ..remote import base_of
 
-    if host == "codex":
-        return {"url": f"{base_of(url)}/mcp", "bearer_token_env_var": "FOREBAY_TOKEN"}
-    if host not in _TOKEN:
+    remote = HOSTS[host].remote
+    if remote is None:
         raise click.UsageError(f"{host} takes only servers that it starts itself. Leave out --url.")
-    return {
-        "type": "http",
-        "url": f"{base_of(url)}/mcp",
-        "headers": {"Authorization": f"Bearer {_TOKEN[host]}"},
-    }
+    if "@" in urlsplit(url).netloc:
+        raise click.UsageError("Leave the secret out of --url. The host reads the token from FOREBAY_TOKEN.")
+    return remote(f"{base_of(url)}/mcp")
 
 
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + "}"
-    return json.dumps(value, ensure_ascii=False)
+def _add(file: "ConfigFile", form: HostFormat, entry: Entry, beside: dict[str, Any]) -> None:
+    """What the user has added to an earlier entry stays, unless that was for the other kind of server."""
+    section = file.values.get(form.section)
+    earlier = section.get(_NAME) if isinstance(section, dict) else None
+    other_kind = {"url", "httpUrl"} if "command" in entry else {"command"}
+    if isinstance(earlier, dict) and other_kind & earlier.keys():
+        file.set((form.section, _NAME), entry)
+    elif isinstance(earlier, dict) and "env_vars" in entry:
+        entry = entry | {"env_vars": _joined(earlier.get("env_vars"), entry["env_vars"])}
+    lists = {key: _joined(file.values.get(key), items) for key, items in beside.items()}
+    file.merge({form.section: {_NAME: entry}} | lists)
+
+
+def _joined(present: Any, added: list[Any]) -> list[Any]:
+    kept: list[Any] = present if isinstance(present, list) else []
+    return kept + [item for item in added if item not in kept]

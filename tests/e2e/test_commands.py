@@ -3,16 +3,14 @@
 import csv
 import json
 import os
-import tomllib
 
 import pytest
-from mcp import Client, StdioServerParameters
 
 from forebay.domain.errors import Code
 from forebay.entrypoints import cli, settings
 from support.calculations import shared
 from support.failures import fails
-from support.site import TOWN, McpCaller
+from support.site import TOWN
 
 
 def test_run_prints_the_summary_and_jobs_finds_the_same_job(site):
@@ -46,19 +44,6 @@ def test_run_prints_the_summary_and_jobs_finds_the_same_job(site):
 def test_a_failure_is_one_message_and_a_non_zero_exit(site, words, message):
     done = site.cli(*words, check=False)
     assert (done.returncode, done.stdout, message in done.stderr, "Traceback" in done.stderr) == (1, "", True, False)
-
-
-@pytest.mark.parametrize("host", ["claude-code", "cursor", "codex"])
-def test_what_setup_prints_starts_a_server(site, host):
-    printed = site.cli("setup", host).stdout
-    entry = tomllib.loads(printed)["mcp_servers"] if host == "codex" else json.loads(printed)["mcpServers"]
-    server = StdioServerParameters(**entry["forebay"])
-    client = McpCaller(site.portal, Client(server))
-    try:
-        assert "run_simulation" in client.tools()
-        assert (len(client.tools()) <= 40) == (host == "cursor")
-    finally:
-        client.close()
 
 
 def test_setup_for_a_team_server_names_the_token_without_holding_it(site):

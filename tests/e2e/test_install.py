@@ -1,9 +1,11 @@
 """Forebay as users get it: installed, and away from its checkout."""
 
+import json
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 from pathlib import Path
 
@@ -16,6 +18,14 @@ def run(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def test_the_bundle_and_the_registrys_entry_name_this_version():
+    deploy = ROOT / "entrypoints/deploy"
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    server, manifest = (json.loads((deploy / name).read_text()) for name in ("server.json", "bundle/manifest.json"))
+    assert {server["version"], server["packages"][0]["version"], manifest["version"]} == {version}
+    assert f"forebay-{version}-py3-none-any.whl" in (deploy / "bundle/pyproject.toml").read_text()
 
 
 @pytest.mark.parametrize(
