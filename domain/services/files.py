@@ -113,6 +113,11 @@ class Files:
             raise Failure(Code.INVALID_ARGUMENT, "A file's name must be printable.")
         return resolve(self.disk, self.scope(caller, role_to_store_file(overwrite=overwrite)), name)
 
+    def upload_places(self, caller: Caller, folder: Path) -> Callable[[Path], Path]:
+        """Says where each file goes that is uploaded into a folder. That folder may hold links already."""
+        scope = self.scope(caller, RoleTo.ADD_FILE)
+        return lambda name: resolve(self.disk, scope, folder / name)
+
     def export_target(self, caller: Caller, name: str) -> Path:
         """Where an export goes. Not even the local user's agent may write outside the project folder."""
         folder = self.scope(caller, RoleTo.ADD_FILE).folder

@@ -20,7 +20,7 @@ from ...domain.errors import Code, Failure, Unavailable, WrongSchema
 from ...domain.jobs.job import NO_LIMIT, OPEN, Executor, Selection
 from ...domain.services.accounts import Accounts
 from ...domain.services.calculations import Admitting, Calculations
-from ...domain.services.files import Files
+from ...domain.services.files import Files, FolderEntry, list_folder
 from ...domain.services.investigations import Investigations
 from ...domain.services.jobs import Jobs
 from ...domain.services.worker.context import WorkerContext
@@ -192,3 +192,9 @@ def _make_writable_folder(path: Path, setting: str) -> None:
 
 def new_id() -> str:
     return uuid.uuid4().hex
+
+
+def list_local_folder(folder: Path) -> list[FolderEntry]:
+    """What a folder on the caller's own machine holds. Its links may lead anywhere under the current folder."""
+    disk = LocalInputFiles(spools=Path())  # It makes no copy.
+    return list_folder(disk, disk.real(folder), reach=Path.cwd())

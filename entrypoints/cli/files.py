@@ -1,5 +1,6 @@
 """`forebay upload`, `jobs download`, `approve` and `export`: what a person does to a project, and no tool can."""
 
+import os
 import sys
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -10,24 +11,29 @@ from ...domain.access import LOCAL
 from ...domain.services.writes import Export
 from ...domain.writes import describe
 from .. import exports, job_files
+from ..bootstrap.app import list_local_folder
 from .client import local_app, token, url_option
 
 
 @click.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--to", "name", help="Its path in the project folder.  [default: the file's name]")
-@click.option("--overwrite", is_flag=True, help="Replace a file of that name. Needs the editor role.")
+@click.argument("source", metavar="FILE_OR_FOLDER", type=click.Path(exists=True, path_type=Path))
+@click.option("--to", "name", help="Its path in the project folder.  [default: its own name]")
+@click.option("--overwrite", is_flag=True, help="Replace files of the same names. Needs the editor role.")
 @url_option
-def upload(file: Path, name: str | None, overwrite: bool, url: str | None) -> None:
-    """Put a file into a team project's folder."""
+def upload(source: Path, name: str | None, overwrite: bool, url: str | None) -> None:
+    """Put a file, or a folder with all that it holds, into a team project's folder."""
+    from .. import folder_archive
     from ..remote import request
 
     if not url:
         raise click.UsageError("Give the team server's --url.")
-    asked = {"path": name or file.name, "overwrite": overwrite, "bytes": file.stat().st_size}
-    request("PUT", url, "/files", token(), params=asked | {"dry_run": True})  # So that a refusal comes at once.
-    with file.open("rb") as content:
-        click.echo(request("PUT", url, "/files", token(), params=asked, content=content).json()["path"])
+    entries = list_local_folder(source) if source.is_dir() else None
+    route = "/files" if entries is None else "/folders"
+    size = source.stat().st_size if entries is None else sum(entry.size or 0 for entry in entries)
+    asked = {"path": name or Path(os.path.abspath(source)).name, "overwrite": overwrite, "bytes": size}  # noqa: PTH100
+    request("PUT", url, route, token(), params=asked | {"dry_run": True})  # So that a refusal comes at once.
+    with source.open("rb") if entries is None else folder_archive.packed(entries) as content:
+        click.echo(request("PUT", url, route, token(), params=asked, content=content).json()["path"])
 
 
 @click.command()

@@ -79,6 +79,7 @@ def routes(context: ToolContext) -> list[Route]:
         _route("GET", "/metrics", _threaded(scrape)),
         _route("GET", "/whoami", _threaded(whoami)),
         _route("PUT", "/files", lambda request: receive(context, request)),
+        _route("PUT", "/folders", lambda request: receive(context, request, is_folder=True)),
     ]
 
 

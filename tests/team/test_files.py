@@ -1,7 +1,9 @@
 """Files and the command line, against a team server."""
 
+import io
 import json
 import os
+import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -157,6 +159,60 @@ def test_an_engineer_with_only_a_token_uploads_runs_and_reads(site, project, tmp
     assert (refused.returncode, refused.stderr.split(":")[0]) == (1, "FORBIDDEN")
     assert forebay("jobs", "list", url=f"http://127.0.0.1:{free_port()}", check=False).stderr.startswith("UNAVAILABLE")
     assert not (tmp_path / "home").exists()
+
+
+def tree(folder):
+    return {path.relative_to(folder).as_posix(): path.is_file() and path.read_text() for path in folder.rglob("*")}
+
+
+def test_a_folder_is_uploaded_with_all_that_it_holds_and_overwrites_only_when_asked(site, project, tmp_path):
+    laptop = {"FOREBAY_TOKEN": site.member("ada", project), "FOREBAY_URL": site.url}
+    case, there = tmp_path / "case", site.folder / project / "case"
+    (case / "out").mkdir(parents=True)
+    (case / "mesh").mkdir()
+    (case / "mesh/pünkte").write_text("first")
+    (case / "alias").symlink_to("mesh/pünkte")
+
+    def upload(*words, check=True):
+        return site.cli("upload", ".", *words, env=laptop, cwd=case, check=check)
+
+    assert upload().stdout == "case\n"
+    assert tree(there) == {"alias": "first", "mesh": False, "mesh/pünkte": "first", "out": False}
+    (case / "mesh/pünkte").write_text("second")
+    (there / "note").write_text("a colleague's")
+    assert "exists" in upload(check=False).stderr
+    upload("--overwrite")
+    assert tree(there) == tree(case) | {"note": "a colleague's"}
+    (case / "secret").symlink_to(site.config)
+    assert "'secret' in the folder case is a link that leads outside" in upload("--to", "other", check=False).stderr
+    assert list(tree(there.parent)) == ["case", *(f"case/{name}" for name in tree(there))]
+
+
+def archive(*names, kind=tarfile.REGTYPE):
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w") as packing:
+        for name in ("good", *names):
+            member = tarfile.TarInfo(name)
+            member.type, member.linkname = (tarfile.REGTYPE, "") if name == "good" else (kind, "..")
+            member.size = 3 if member.isfile() else 0
+            packing.addfile(member, io.BytesIO(b"new"))
+    return data.getvalue()
+
+
+def test_a_faulty_folder_leaves_nothing_and_none_is_written_through_a_link(ada, folder, outside):
+    def put_folder(path, content, **asked):
+        return ada.http.put("/folders", params={"path": path, **asked}, content=content).status_code
+
+    faulty = [archive("../up"), archive(f"{outside}/abs"), archive("link", kind=tarfile.SYMTYPE), archive("good/in")]
+    for content in [*faulty, archive("second")[:1024], archive("second")[:1537], b"no archive"]:
+        assert put_folder("case", content) == 400
+    assert put_folder("case", archive(*map(str, range(UPLOAD_BYTES_MAX // 1000)))) == 413
+    assert tree(folder) == {}
+    (folder / "case/taken").mkdir(parents=True)
+    (folder / "case/way").symlink_to(outside)
+    assert put_folder("case", archive("way/new"), overwrite=True) == 403
+    assert put_folder("case", archive("taken"), overwrite=True) == 400
+    assert (set(tree(folder)), list(tree(outside))) == ({"case", "case/taken", "case/way"}, ["town.inp"])
 
 
 LEAVE = "Path('ü %#?.html').write_bytes(bytes(range(256)) * 20_000); context.keep(Path('ü %#?.html'))"
