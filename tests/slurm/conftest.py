@@ -4,27 +4,29 @@ import shutil
 import pytest
 
 from support.site import Site
-from support.slurm import running_slurm
+from support.slurm import NODES, running_slurm
 from support.waiting import until
 
 
 @pytest.fixture(scope="session")
-def one_node():
-    with running_slurm() as cluster:
-        yield cluster
+def cluster():
+    with running_slurm() as made:
+        yield made
 
 
 @pytest.fixture
-def slurm(one_node):
+def slurm(cluster):
     """Healthy and empty, whatever the test before did to it."""
-    yield one_node
-    if "slurmctld" not in one_node.daemons:
-        one_node.start_controller()
-    one_node.daemons["slurmctld"].resume()
-    one_node.run("scontrol", "update", "NodeName=localhost", "State=RESUME", check=False)
-    one_node.admit("UP")
-    one_node.run("scancel", "--me")
-    until(lambda: not one_node.open_jobs())
+    yield cluster
+    if "slurmctld" not in cluster.daemons:
+        cluster.start_controller()
+    cluster.daemons["slurmctld"].resume()
+    for node in NODES:
+        cluster.network.connect(node)
+        cluster.run("scontrol", "update", f"NodeName={node}", "State=RESUME", check=False)
+    cluster.admit("UP")
+    cluster.run("scancel", "--me")
+    until(lambda: not cluster.open_jobs())
 
 
 class ClusterSite(Site):

@@ -1,4 +1,4 @@
-"""Endings that one node without cgroups or a network file system cannot produce. Slurm's answers are made up here."""
+"""Endings that a cluster without cgroups or a network file system cannot produce. Slurm's answers are made up here."""
 
 import subprocess
 from types import SimpleNamespace
@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from forebay.adapters.processes import job_folder, ledger
+from forebay.adapters.processes.slurm import polling
 from forebay.adapters.processes.slurm.batch_folder import BatchFolder
 from forebay.adapters.processes.slurm.commands import ListedJob, Slurm
 from forebay.adapters.processes.slurm.job import SlurmJob, Timeouts
@@ -107,6 +108,7 @@ def test_a_revoked_record_alone_does_not_hold_up_a_job_whose_guard_has_finished(
         ("QOSMaxWallDurationPerJobLimit", True),
         ("QOSMinCpuNotSatisfied", True),
         ("PartitionConfig", True),
+        ("PartitionNodeLimit", True),
         ("QOSMaxCpuPerUserLimit", False),
         ("QOSMaxJobsPerUserLimit", False),
         ("AssocGrpCpuLimit", False),
@@ -161,3 +163,25 @@ def test_a_path_that_the_node_cannot_remove_fails_the_clean_up_until_its_line_is
     file.write_text("".join(line for line in file.read_text().splitlines(keepends=True) if stuck.name not in line))
     assert workspace.clean(keep_output=True) is None
     assert removed.exists()
+
+
+def test_jobs_that_end_all_the_time_get_a_few_quick_polls_and_then_little_over_the_regular_ones(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(polling, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    schedule = polling.PollSchedule(2)
+
+    def polls_in(seconds, hurried):
+        polls = 0
+        for _ in range(seconds * 4):
+            clock.now += 0.25
+            if hurried:
+                schedule.hurry()
+            if schedule.take_turn():
+                schedule.polled()
+                polls += 1
+        return polls
+
+    assert polls_in(2, hurried=True) == 8
+    assert 55 <= polls_in(100, hurried=True) <= 63
+    assert polls_in(100, hurried=False) == 50
+    assert polls_in(2, hurried=True) == 8

@@ -55,7 +55,7 @@ def test_slurms_time_limit_is_a_timeout(site, slurm):
 
 def test_a_node_failure_interrupts_the_job(site, slurm):
     job = Held(site, slurm)
-    slurm.run("scontrol", "update", "NodeName=localhost", "State=DOWN", "Reason=test")
+    slurm.run("scontrol", "update", f"NodeName={slurm.node_of(job.id)}", "State=DOWN", "Reason=test")
     assert job.ending() == ("interrupted", "WORKER_LOST")
     assert "node failure" in job.message
     assert "effects may have happened" in job.message

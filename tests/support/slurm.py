@@ -1,4 +1,4 @@
-"""A throwaway Slurm of one node on loopback."""
+"""A throwaway Slurm of three nodes and a controller, each with a network namespace and a host name of its own."""
 
 import fcntl
 import getpass
@@ -13,22 +13,21 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support.postgres import apt_install, free_port
-from support.waiting import alive, until
+from support.namespaces import Network, obstacle_to_namespaces
+from support.postgres import apt_install
+from support.waiting import until
 
 _SEARCH = f"{os.environ.get('PATH', '')}:/usr/sbin"
-_PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch")
+_PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch", "ip")
+NODES = ("node1", "node2", "node3")
 _CONFIGURATION = """\
 ClusterName=test
-SlurmctldHost=localhost
-SlurmctldPort={controller_port}
-SlurmdPort={node_port}
-CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+SlurmctldHost=head({controller})
 AuthInfo=socket={folder}/munge.sock
 StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
+SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
+SlurmdPidFile={folder}/slurmd-%n.pid
 MailProg=/bin/true
 MpiDefault=none
 ProctrackType=proctrack/linuxproc
@@ -43,11 +42,16 @@ JobAcctGatherParams=OverMemoryKill
 KillWait=5
 MessageTimeout=4
 ReturnToService=2
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=8 RealMemory=8000
+SlurmdTimeout={silence_s}
+GresTypes=gpu
+NodeName=node1 NodeAddr={node1} CPUs=8 RealMemory=8000
+NodeName=node2 NodeAddr={node2} CPUs=8 RealMemory=8000
+NodeName=node3 NodeAddr={node3} CPUs=8 RealMemory=8000 Gres=gpu:fake:2
 PartitionName=main Nodes=ALL Default=YES
 PartitionName=short Nodes=ALL MaxTime=10
 PartitionName=hidden Nodes=ALL Hidden=YES
 """
+_GPUS = "NodeName=node3 Name=gpu Type=fake File={folder}/gpu[0-1]\n"
 
 
 def _installed():
@@ -77,7 +81,7 @@ def _install():
         units = ("munge", "slurmctld", "slurmd")
         new = [unit for unit in units if not Path(f"/lib/systemd/system/{unit}.service").exists()]
         with _no_daemon_starts():
-            apt_install("slurm-wlm", "munge")
+            apt_install("slurm-wlm", "munge", "iproute2")
         for unit in new:  # Nor at the next boot.
             Path(f"/etc/systemd/system/multi-user.target.wants/{unit}.service").unlink(missing_ok=True)
 
@@ -88,7 +92,9 @@ def _obstacle():
     if os.geteuid() != 0:
         return f"Slurm's node daemon needs root, and the tests run as {getpass.getuser()}."
     _install()
-    return None if _installed() else "Slurm and munge are not installed, and there is no apt-get to install them."
+    if not _installed():
+        return "Slurm, munge or iproute2 is not installed, and there is no apt-get to install it."
+    return obstacle_to_namespaces()
 
 
 @contextmanager
@@ -96,49 +102,68 @@ def running_slurm():
     """For a fixture. Where Slurm cannot be had the test is skipped, but in CI it fails."""
     if obstacle := _obstacle():
         (pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip)(obstacle)
-    cluster = OneNode()
-    try:
-        cluster.start()
-        yield cluster
-    finally:
-        cluster.close()
+    with Network("head", *NODES) as network:
+        cluster = Cluster(network)
+        try:
+            cluster.start()
+            yield cluster
+        finally:
+            cluster.close()
 
 
-class OneNode:
-    def __init__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="forebay-slurm-", dir="/tmp"))  # A socket's path must be short.
-        self.folder.chmod(0o755)
+class Cluster:
+    """The machines share one file system and one list of processes, so a test sees all that they do."""
+
+    def __init__(self, network):
+        self.network = network
+        self.folder = network.folder
         self.variables = {"SLURM_CONF": str(self.folder / "slurm.conf")}
         self.environment = {"PATH": _SEARCH} | self.variables
         self.daemons = {}
 
     def start(self):
-        for name in ("state", "spool"):
-            (self.folder / name).mkdir()
+        (self.folder / "state").mkdir()
+        for name in ("gpu0", "gpu1"):  # Slurm only counts such files, and tells a job which are its own.
+            (self.folder / name).symlink_to("/dev/null")
+        (self.folder / "gres.conf").write_text(_GPUS.format(folder=self.folder))
         key = self.folder / "munge.key"
         key.touch(0o600)
         key.write_bytes(os.urandom(128))
         files = {"socket": "sock", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
-        self._spawn("munged", "-F", *(f"--{option}={self.folder}/munge.{end}" for option, end in files.items()))
+        options = [f"--{option}={self.folder}/munge.{end}" for option, end in files.items()]
+        self._spawn("munged", "head", "munged", "-F", *options)
         self._await(lambda: (self.folder / "munge.sock").exists())
-        ports = set()
-        until(lambda: ports.add(free_port()) or len(ports) == 2)
-        text = _CONFIGURATION.format(folder=self.folder, controller_port=ports.pop(), node_port=ports.pop())
-        (self.folder / "slurm.conf").write_text(text)
+        self._configure()
         self.start_controller()
-        self.start_node()
+        for node in NODES:
+            (self.folder / f"spool-{node}").mkdir()
+            self._spawn(node, node, "slurmd", "-D")
+        self.await_nodes()
 
     def start_controller(self, forgetful=False):
         """A forgetful one knows no job, and gives out the same ids again."""
         if forgetful:
             shutil.rmtree(self.folder / "state")
             (self.folder / "state").mkdir()
-        self._spawn("slurmctld", "-D")
+        self._spawn("slurmctld", "head", "slurmctld", "-D")
         self._await(lambda: "UP" in self.run("scontrol", "ping", check=False))
 
-    def start_node(self):
-        self._spawn("slurmd", "-D", "-N", "localhost")
-        self._await(lambda: self.run("sinfo", "-h", "-p", "main", "-o", "%T").strip() in ("idle", "mixed"))
+    def await_nodes(self):
+        self._await(lambda: self.run("sinfo", "-h", "-p", "main", "-o", "%T %D").split() == ["idle", str(len(NODES))])
+
+    @contextmanager
+    def impatient(self):
+        """Meanwhile, a silent node counts as failed within seconds. Slurm's default is five minutes."""
+        self._configure(silence_s=6)
+        self.run("scontrol", "reconfigure")
+        try:
+            yield
+        finally:
+            self._configure()
+            self.run("scontrol", "reconfigure")
+
+    def node_of(self, job_id):
+        return self.run("squeue", "-h", "--states=all", f"--name=forebay-{job_id}", "-o", "%N").strip()
 
     def stop(self, daemon):
         process = self.daemons.pop(daemon)
@@ -177,15 +202,6 @@ class OneNode:
         """While the partition is DOWN it takes jobs and starts none."""
         self.run("scontrol", "update", "PartitionName=main", f"State={state}")
 
-    def processes(self):
-        """All that this cluster has started and that still runs: daemons, job steps and jobs."""
-        found = set()
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.environ().get("SLURM_CONF") == self.variables["SLURM_CONF"]:
-                    found |= {process, *process.children(recursive=True)}
-        return set(filter(alive, found))
-
     def close(self):
         try:
             if "slurmctld" in self.daemons:
@@ -194,17 +210,19 @@ class OneNode:
                 with suppress(AssertionError):
                     until(lambda: not self.open_jobs(), 15)
         finally:
-            left = self.processes()
-            for daemon in reversed(list(self.daemons)):
-                self.stop(daemon)
-            for process in left | self.processes():
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            shutil.rmtree(self.folder)
+            for daemon in ("slurmctld", *NODES, "munged"):  # The network then kills what else is on its machines.
+                if daemon in self.daemons:
+                    self.daemons[daemon].kill()
+                    self.daemons.pop(daemon).wait()
 
-    def _spawn(self, daemon, *options):
+    def _configure(self, silence_s=300):
+        addresses = self.network.addresses
+        text = _CONFIGURATION.format(folder=self.folder, controller=addresses["head"], silence_s=silence_s, **addresses)
+        (self.folder / "slurm.conf").write_text(text)
+
+    def _spawn(self, daemon, machine, program, *options):
         with (self.folder / f"{daemon}.log").open("ab") as log:
-            command = [shutil.which(daemon, path=_SEARCH), *options]
+            command = self.network.on(machine, shutil.which(program, path=_SEARCH), *options)
             self.daemons[daemon] = psutil.Popen(
                 command, env=self.environment, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )

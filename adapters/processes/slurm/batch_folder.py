@@ -50,6 +50,9 @@ class BatchFolder:
         atomic.sync(self.path)
         return self._read(_SENT, list[str])
 
+    def has_one_task(self) -> bool:
+        return "--ntasks=1" in (self._read(_SENT, list[str]) or [])
+
     def return_options(self) -> None:
         """Count the job as unsent again, because it is certain that sbatch did not reach the controller."""
         (self.path / _SENT).rename(self.path / _UNSENT)

@@ -56,7 +56,7 @@ def why_never_starts(reason: str) -> str | None:
     if re.search(r"PartitionTimeLimit|MaxWallDurationPerJob", reason):
         return f"its execution limit, with a minute added, is more than Slurm allows ({reason})"
     # Limits for a user or a group pass when other jobs end. Those for one job or one node never do.
-    if re.search(r"PartitionConfig|MaxMemPerLimit|(QOS|Assoc)Max\w+Per(Job|Node)|QOSMin", reason):
+    if re.search(r"PartitionConfig|PartitionNodeLimit|MaxMemPerLimit|(QOS|Assoc)Max\w+Per(Job|Node)|QOSMin", reason):
         return f"its partition, account or QOS does not allow what it asks for ({reason})"
     return None
 
@@ -70,6 +70,8 @@ def cause(state: str | None, output: str) -> str | None:
 def ended_by(cause: str, job: str, ran: bool) -> Outcome:
     end, code, message = _CAUSES[cause]
     advice = _EFFECTS if ran else _NEVER_RAN
+    if ran and cause == "NODE_FAIL":
+        advice += " If the node is only cut off, the job may still be running there, until the node is back."
     return Outcome(end, Problem(code, f"{message.format(job=job)} {advice}"))
 
 

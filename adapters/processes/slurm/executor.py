@@ -3,7 +3,6 @@
 import logging
 import sys
 import threading
-import time
 from collections.abc import Callable, Mapping
 
 import attrs
@@ -14,8 +13,8 @@ from ..local import GUARD_OPTIONS, guard_environment
 from .batch_folder import BatchFolder
 from .commands import ListedJob, Resources, Slurm, SlurmError
 from .job import SlurmJob, Timeouts, name_of
+from .polling import PollSchedule
 
-_POLL_GAP_MIN_S = 0.25  # The controller is spared more frequent polls, however much has happened.
 _log = logging.getLogger(__name__)
 
 
@@ -55,11 +54,10 @@ class SlurmProcesses:
         """`environment` holds the variables that jobs get, and `resources(tool)` is what a tool's jobs ask for."""
         self._slurm = slurm
         self._settings = BatchSettings(environment, resources)
-        self._poll_s = poll_s
+        self._schedule = PollSchedule(poll_s)
         self._jobs: dict[str, SlurmJob] = {}  # The open ones, by name.
         self._poller: threading.Thread | None = None  # There is one for as long as there are jobs.
         self._lock = threading.Lock()
-        self._poll_soon = threading.Event()
         self._closed = False
         self._reachable = True
 
@@ -74,10 +72,10 @@ class SlurmProcesses:
         with self._lock:
             job = self._jobs.get(name_of(workspace))
             if job is None:
-                job = SlurmJob(workspace, Timeouts(), self._poll_soon.set)
+                job = SlurmJob(workspace, Timeouts(), self._schedule.hurry)
             if job.outcome is None:
                 self._jobs[job.name] = job
-                self._poll_soon.set()
+                self._schedule.hurry()
                 if self._poller is None:
                     self._poller = threading.Thread(target=self._poll, daemon=True)
                     self._poller.start()
@@ -86,16 +84,21 @@ class SlurmProcesses:
     def close(self) -> None:
         """Leave the jobs to the next worker. A command that is under way gets a moment to finish."""
         self._closed = True
-        self._poll_soon.set()
+        self._schedule.hurry()
         if poller := self._poller:
             poller.join(2)
 
     def _poll(self) -> None:
         while jobs := self._open_jobs():
-            self._poll_soon.clear()
-            self._poll_once(jobs)
-            time.sleep(_POLL_GAP_MIN_S)
-            self._poll_soon.wait(max(self._poll_s - _POLL_GAP_MIN_S, 0))
+            if self._schedule.take_turn():
+                self._poll_once(jobs)
+                self._schedule.polled()
+            elif self._reachable and self._schedule.is_rationed():
+                # A poll first would keep a new job from a controller that has just fallen silent. That is not worth
+                # leaving a sweep's slots empty for.
+                self._look_after([job for job in jobs if job.is_new], {}, None)
+            if not all(job.outcome for job in jobs):
+                self._schedule.wait()
 
     def _open_jobs(self) -> list[SlurmJob]:
         with self._lock:
@@ -114,6 +117,11 @@ class SlurmProcesses:
         if self._reachable and outage:
             _log.error("Slurm cannot be reached, and its jobs stay as they are until it can: %s", outage)
         self._reachable = outage is None
+        self._look_after(jobs, listed, outage)
+
+    def _look_after(
+        self, jobs: list[SlurmJob], listed: Mapping[str, list[ListedJob]], outage: SlurmError | None
+    ) -> None:
         for job in jobs:
             if self._closed:
                 return

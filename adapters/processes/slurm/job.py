@@ -18,6 +18,8 @@ from .commands import ListedJob, Slurm, SlurmError
 
 _FOLDER_POLL_S = 0.25
 _QUICK_POLLS_S = 10.0  # Slurm is polled quickly for this long while a job ends. A dead node takes longer.
+# Slurm gives these reasons at first for anything amiss with the partition, so a better one may follow.
+_PROVISIONAL_REASONS = ("PartitionConfig", "PartitionNodeLimit")
 _QUEUED_STATES = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT")
 
 
@@ -58,6 +60,7 @@ class SlurmJob:
         self._arrived = False  # Whether the controller is known to have received it.
         self._had_begun = False  # As of the previous poll, and so surely before Slurm was last asked.
         self._requeued = False
+        self.is_new = self._folder.unsent()  # It is still to be sent, and this worker has not tried to.
         self._refusal: str | None = None  # Why Slurm would never start it.
         self._queued_since: float | None = None  # When Slurm was first seen to keep it waiting.
         self._ending_since: float | None = None
@@ -106,7 +109,8 @@ class SlurmJob:
         return self._folder.ran_s()
 
     def advance(self, slurm: Slurm, listed: list[ListedJob]) -> None:
-        """Act on what the controller has just said."""
+        """Act on what the controller has just said. Of a job that `is_new` it need not have been asked."""
+        was_new, self.is_new = self.is_new, False
         # A revoked record says only that another cluster has the job. Failing that cluster's word, the guard's counts.
         telling = [job for job in listed if job.state != endings.REVOKED]
         if telling or self._folder.ended():
@@ -123,17 +127,20 @@ class SlurmJob:
             self._conclude(Outcome(End.LOST))
         elif self._folder.unsent() and not job:
             self._send(slurm)
-        else:
+        elif not was_new:  # If another worker has sent it meanwhile, only the next poll can tell.
             self._conclude(self._ending(job.state if job else None))
         self._had_begun = self.ran_s() is not None
 
     def on_controller_down(self, error: SlurmError) -> None:
         """Do what can be done without the controller. Its silence says nothing about the job."""
+        self.is_new = False
         self._waiting_message = f"Waiting for Slurm, which cannot be reached: {error}"
         if self._stopping and self._folder.unsent() and self._folder.withdraw():
             self._conclude(Outcome(End.STOPPED))
-        elif self._folder.ended() and (outcome := self._folder.outcome()) and outcome.end is not End.LOST:
-            self._conclude(self._ending(None))
+        elif self._folder.ended() and self._folder.has_one_task():  # Only Slurm knows whether other tasks are gone.
+            outcome = self._folder.outcome()
+            if outcome and outcome.end is not End.LOST:
+                self._conclude(self._ending(None))
 
     def _send(self, slurm: Slurm) -> None:
         if self._stopping and self._folder.withdraw():
@@ -162,8 +169,7 @@ class SlurmJob:
                 self._requeued = True
             self._queued_since = self._queued_since or time.monotonic()
             queued_s = time.monotonic() - self._queued_since
-            # Slurm gives this reason at first for anything amiss with the partition, so a better one may follow.
-            too_early = job.reason == "PartitionConfig" and queued_s < self._timeouts.first_reason_s
+            too_early = job.reason in _PROVISIONAL_REASONS and queued_s < self._timeouts.first_reason_s
             if not too_early and (refusal := endings.why_never_starts(job.reason)) and self._folder.withdraw():
                 self._refusal = refusal
         if (self._stopping or self._requeued or self._refusal) and job.state != "COMPLETING":
