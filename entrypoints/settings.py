@@ -37,12 +37,23 @@ def _positive(default: float | None) -> Any:
     return attrs.field(default=default, validator=attrs.validators.optional(_POSITIVE))
 
 
+def _with_numbers_as_text(command: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+    """A whole number may stand in a command without quotes, also in an inner list."""
+
+    def text(item: Any) -> Any:
+        if isinstance(item, list):
+            return list(map(text, item))
+        return str(item) if type(item) is int else item
+
+    return command and tuple(map(text, command))
+
+
 @attrs.frozen(kw_only=True)
 class Declared:
     """A table `[calculations.NAME]` of the settings file: a team's own calculation, or limits for a built-in one."""
 
     description: str | None = None
-    command: tuple[Any, ...] | None = None
+    command: tuple[Any, ...] | None = attrs.field(default=None, converter=_with_numbers_as_text)
     arguments: dict[str, Any] = attrs.Factory(dict[str, Any])
     working_folder: str | None = None
     success_statuses: tuple[int, ...] | None = None

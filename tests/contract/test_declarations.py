@@ -29,7 +29,7 @@ def declared(toml):
     [
         ('command = ["s", "-t", "{t}"]\narguments.t = { type = "number", optional = true }', "into a list"),
         ('command = [["s"]]', "start with the program"),
-        ('command = ["s", 4]', "must be text"),
+        ('command = ["s", true]', "must be text"),
         ('command = ["s", "-{v}"]\narguments.v = { type = "boolean", switch = "v" }', "whole item"),
         ('command = ["s"]\narguments.t = { type = "number", default = "high" }', "default or choice 'high'"),
         ('command = ["s"]\narguments.t = { type = "integer", default = 3, choices = [1, 2] }', "one of 1, 2"),
@@ -50,8 +50,8 @@ def test_a_faulty_declaration_is_refused_with_its_fault(toml, words):
 
 
 def test_a_declarations_digest_is_as_released_and_follows_all_but_descriptions():
-    released = 'command = ["s", "{x}"]\narguments = { x = "file" }\n'
-    assert declared(released).declaration("a") == digest([["s", "{x}"], {"x": "file"}, None])[:16]
+    released = 'command = ["s", 4, "{x}"]\narguments = { x = "file" }\n'
+    assert declared(released).declaration("a") == digest([["s", "4", "{x}"], {"x": "file"}, None])[:16]
     assert declared(released + 'result = "r.csv"').declaration("a") != declared(released).declaration("a")
     table = 'command = ["s"]\narguments.x = {{ type = "number", description = "{}", default = {} }}'
     first, reworded, changed = (declared(table.format(*pair)).declaration("a") for pair in ("A1", "B1", "A2"))

@@ -1,6 +1,7 @@
 """The manual's examples run, and its pages agree with the product."""
 
 import json
+import math
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ import pytest
 
 from forebay.domain.errors import Code
 from forebay.entrypoints.settings import Settings
+from support.postgres import apt_install
 from support.site import TOWN
 
 ROOT = Path(__file__).parents[2]
@@ -34,6 +36,23 @@ def test_the_example_function_becomes_a_tool_with_a_picture(site):
     job_id = client.run("fatigue", stresses="stresses.txt")
     assert client.read(job_id)["summary"] == {"damage": pytest.approx(9 / 2e6)}
     assert client.raw("get_calculation_result", job_id=job_id, data_path="/files/damage.png").content[1].type == "image"
+
+
+def test_the_example_solver_is_swept_and_gives_the_analytical_answer(site):
+    if not (shutil.which("ngspice") or apt_install("ngspice")):
+        (pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip)("ngspice cannot be installed.")
+    section = page("calculations.md").partition("## An example")[2].partition("\n## ")[0]
+    site.declare(re.search(r"```toml\n(.*?)```", section, re.DOTALL)[1])
+    (site.folder / "filter/parts").mkdir(parents=True)
+    for text, name in re.findall(r"```spice\n(\* ([\w/.-]+).*?)```", section, re.DOTALL):
+        (site.folder / "filter" / name).write_text(text)
+    client = site.stdio()
+    sweep = client.run("run_sweep", **json.loads(re.search(r"run_sweep +(.*?)```", section, re.DOTALL)[1]))
+    volts = [row["at_1_ms"] for row in client.rows(sweep, "/members")]
+    assert volts == pytest.approx([1 - math.exp(-1e-3 / (ohms * 1e-6)) for ohms in (500, 1000, 2000)], abs=1e-5)
+    assert "{:.3f}, {:.3f} and {:.3f} V".format(*volts) in section
+    assert client.read(sweep, "/statistics/curve/quantile_50/2000") == pytest.approx(1 - math.exp(-2), abs=1e-5)
+    assert "curve_fan.png" in client.read(sweep, "/files")
 
 
 def test_the_example_agent_reads_a_result(site, capsys):
