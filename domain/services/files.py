@@ -214,7 +214,7 @@ class StagedInputs:
             rules.check_input_count(len(self._inputs.keys() | names))
             for name in names:
                 if name.endswith("/"):
-                    self.add(name, [])
+                    self._taken[name] = self.add(name, [])
                 else:
                     self.keep(Path(name))
             self._folders[top] = names

@@ -178,7 +178,8 @@ def test_a_link_in_a_folder_is_followed_only_within_the_project(case, tmp_path, 
     (case.parent / "mesh/points").write_text("points")
     (case / "mesh").symlink_to("../mesh")
     (case / "alias").symlink_to("deck")
-    assert taken(case, confined) == {"/": b"", "/alias": b"deck", "/deck": b"deck", "/mesh/points": b"points"}
+    expected = {"/": b"", "/alias": b"deck", "/deck": b"deck", "/mesh/points": b"points"}
+    assert list(taken(case, confined).items()) == list(expected.items())  # A picture's title names the first.
     (tmp_path / "secret").touch()
     for target, code in [
         (tmp_path / "secret", Code.FORBIDDEN),
