@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import attrs
 
-from ..adapters.system import atomic
+from ..adapters.system import atomic, paths
 from ..adapters.system.disk import is_disk_full
 from ..domain.errors import Code, Failure
 from ..domain.results.reader import Result
@@ -68,10 +68,10 @@ def chosen(names: list[str], name: str) -> list[str]:
 
 def place_in(folder: Path, name: str) -> Path:
     """Where a job's file goes in a folder. The name may come from a server, so it is not trusted."""
-    relative = Path(name)
+    relative = PurePosixPath(name)
     if relative.anchor or ".." in relative.parts or not relative.parts:
         raise Failure(Code.INVALID_ARGUMENT, f"{name!r:.200} cannot name a file in {folder}.")
-    return folder / relative
+    return folder / paths.allowed(str(relative))
 
 
 def write_new(targets: Mapping[str, Path], content: Content) -> int:
@@ -91,7 +91,11 @@ def write_new(targets: Mapping[str, Path], content: Content) -> int:
 
 
 def check_free(targets: Iterable[Path]) -> None:
+    seen: dict[str, Path] = {}
     for target in targets:
+        if (twin := seen.setdefault(paths.folded(str(target)), target)) is not target:
+            message = f"{twin.name!r:.200} and {target.name!r:.200} would be one file here. Write them one by one."
+            raise Failure(Code.INVALID_ARGUMENT, message)
         if os.path.lexists(target):
             raise Failure(Code.INVALID_ARGUMENT, f"{target} exists, and is never replaced. Choose another place.")
 

@@ -1,6 +1,9 @@
 """Loads the settings. A `FOREBAY_…` variable wins over a key of the TOML file, which wins over the default here."""
 
+import codecs
 import os
+import re
+import sys
 import tomllib
 from collections.abc import Mapping
 from functools import cache
@@ -9,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import attrs
-import platformdirs
 
+from ..adapters.system import folders
 from ..domain.arguments import parse, plain, schema
 from ..domain.errors import Code, Failure
 from ..domain.jobs.admission import Terms, declaration_digest, execution_limit_s, queue_limit_s
@@ -20,10 +23,14 @@ from ..ports.calculation import Calculation
 from .typed_text import from_text
 
 _PREFIX = "FOREBAY_"
+_PATH_HINT = r"Put a Windows path in single quotes, as in 'C:\tools\run.bat'."
 _POSITIVE: Any = [attrs.validators.gt(0), attrs.validators.le(10**10)]
 _PASSED_TO_JOBS = (
     *("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR"),
     *("PYTHONPATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
+    *("SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "TEMP", "TMP", "USERNAME", "USERPROFILE"),
+    *("HOMEDRIVE", "HOMEPATH", "APPDATA", "LOCALAPPDATA", "PROGRAMDATA", "PROGRAMFILES", "PROGRAMFILES(X86)"),
+    *("NUMBER_OF_PROCESSORS", "PROCESSOR_ARCHITECTURE"),
 )
 SLURM_RESOURCES = ("partition", "account", "qos", "cpus", "memory_mb")
 _OWN_SLURM_RESOURCES = ("nodes", "tasks", "gpus", "gpu_type")  # Only a calculation that can use them asks for them.
@@ -94,7 +101,7 @@ class Settings:
     """Every setting of an installation. docs/settings.md explains them."""
 
     home: Path = attrs.field(
-        factory=lambda: platformdirs.user_state_path("forebay"),
+        factory=folders.default_home,
         converter=lambda path: Path(path).expanduser().absolute(),
     )
     files_folder: Path | None = None
@@ -138,6 +145,10 @@ class Settings:
     def __attrs_post_init__(self) -> None:
         if self.database_url and not self.database_url.startswith(("postgresql://", "postgres://")):
             raise ValueError("database_url must start with postgresql://, or be left unset for SQLite")
+        if sys.platform == "win32" and self.executor is Executor.SLURM:
+            raise ValueError("Slurm needs Linux. Leave executor unset, or use a team server")
+        if len(str(self.home)) > folders.HOME_CHARACTERS_MAX:
+            raise ValueError(f"home can have at most {folders.HOME_CHARACTERS_MAX} characters, to leave room for jobs")
         if secret := next((name for name in self.job_environment if name.startswith(_PREFIX)), None):
             raise ValueError(f"job_environment cannot pass {secret} to jobs")
 
@@ -203,16 +214,18 @@ def version() -> str:
 
 def config_file(environment: Mapping[str, str] = os.environ) -> Path:
     named = environment.get(f"{_PREFIX}CONFIG")
-    return Path(named).expanduser().absolute() if named else platformdirs.user_config_path("forebay") / "forebay.toml"
+    return Path(named).expanduser().absolute() if named else folders.of_settings() / "forebay.toml"
 
 
 def load(environment: Mapping[str, str] = os.environ) -> Settings:
     file = config_file(environment)
     try:
-        text = file.read_text("utf-8-sig") if environment.get(f"{_PREFIX}CONFIG") or file.exists() else ""
-        table = tomllib.loads(text)
+        data = file.read_bytes() if environment.get(f"{_PREFIX}CONFIG") or file.exists() else b""
+        table = tomllib.loads(data.decode("utf-16" if data.startswith(codecs.BOM_UTF16_LE) else "utf-8-sig"))
+        _refuse_escaped_paths(table)
     except (OSError, ValueError) as error:
-        raise Failure(Code.INVALID_ARGUMENT, f"The settings file {file} cannot be read: {error}") from error
+        hint = f". {_PATH_HINT}" if re.search(r"hex value|Unescaped '\\'|has a drive", str(error)) else ""
+        raise Failure(Code.INVALID_ARGUMENT, f"The settings file {file} cannot be read: {error}{hint}") from error
     values = _by_setting(table)
     if isinstance(home := values.get("home"), str):
         values["home"] = str(file.parent / Path(home).expanduser())
@@ -228,6 +241,15 @@ def load(environment: Mapping[str, str] = os.environ) -> Settings:
     except Failure as failure:
         faults = failure.message.removeprefix("Invalid arguments: ")
         raise Failure(Code.INVALID_ARGUMENT, f"Invalid settings, in {_PREFIX}… or {file}: {faults}") from None
+
+
+def _refuse_escaped_paths(value: Any) -> None:
+    """Between double quotes, TOML reads the `\\t` of `C:\\tools` as a tab."""
+    if isinstance(value, str) and re.match(r"[A-Za-z]:[\b\t\n\f\r]", value):
+        raise ValueError(f"{value!r} has a drive with an escape after it")
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            _refuse_escaped_paths(part)
 
 
 def _by_setting(table: dict[str, Any]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from ...domain.stored_files import StoredCopy
 from ...ports.blobs import Pulse
 from ..system import atomic
 from ..system.disk import is_disk_full
+from ..system.removal import remove
 from .spool import remove_abandoned_spools
 
 _PULSE_S = 0.25
@@ -80,7 +81,7 @@ class LocalBlobFolder:
             ) from error
 
     def remove(self, copy: StoredCopy) -> None:
-        self._path(copy).unlink(missing_ok=True)
+        remove(self._path(copy))
 
     def remove_abandoned(self) -> None:
         remove_abandoned_spools(self.spools)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ...domain.results.blobs import PIECE_BYTES
+from ..system import paths
 from .spool import FolderSpool
 
 
@@ -20,7 +21,7 @@ class LocalInputFiles:
         self._spools = spools
 
     def real(self, path: Path) -> Path:
-        return Path(os.path.realpath(path))
+        return paths.real(path)
 
     def expand_home(self, path: Path) -> Path:
         return Path(os.path.expanduser(path))  # noqa: PTH111
@@ -29,21 +30,22 @@ class LocalInputFiles:
         return Path(os.path.normpath(path))
 
     def size(self, path: Path) -> int | None:
+        path = paths.unlimited(path)
         if os.path.isfile(path) and os.access(path, os.R_OK):  # noqa: PTH113
             return path.stat().st_size
         return None
 
     def is_folder(self, path: Path) -> bool:
-        return os.path.isdir(path)  # noqa: PTH112
+        return os.path.isdir(paths.unlimited(path))  # noqa: PTH112
 
     def names_in(self, folder: Path) -> list[str] | None:
         try:
-            return sorted(path.name for path in folder.iterdir())
+            return sorted(path.name for path in paths.unlimited(folder).iterdir())
         except OSError:
             return None
 
     def read(self, path: Path) -> Iterator[bytes]:
-        with path.open("rb") as stream:
+        with paths.unlimited(path).open("rb") as stream:
             while piece := stream.read(PIECE_BYTES):
                 yield piece
 

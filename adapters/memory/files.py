@@ -28,7 +28,7 @@ class MemoryInputFiles:
         return Path("/home", *path.parts[1:]) if path.parts[:1] == ("~",) else path
 
     def normalise(self, path: Path) -> Path:
-        return Path(posixpath.normpath(path))
+        return Path(posixpath.normpath(path.as_posix()))
 
     def size(self, path: Path) -> int | None:
         return len(self.files[path]) if path in self.files else None

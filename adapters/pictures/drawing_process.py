@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ...domain.errors import Unavailable
+from ..system.children import start_python
 
 if TYPE_CHECKING:
     from ...domain.pictures import Picture
@@ -57,16 +58,17 @@ class DrawingProcess:
         return answer
 
     def close(self) -> None:
-        with suppress(BrokenPipeError), self._process:  # Leaving the block closes its pipes, and waits for it.
+        with suppress(OSError), self._process:  # Leaving the block closes its pipes, and waits for it.
             self._process.kill()
 
 
 def _start() -> "subprocess.Popen[bytes]":
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", f"{__package__}.drawing_process"],
+    return start_python(
+        ["-P", "-m", f"{__package__}.drawing_process"],
+        {"OPENBLAS_NUM_THREADS": "1", **os.environ},  # NumPy's thread pool is slow to start, and of no use here.
+        own_session=sys.platform == "win32",  # Otherwise it opens a window if the server has none.
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env={"OPENBLAS_NUM_THREADS": "1", **os.environ},  # NumPy's thread pool is slow to start, and of no use here.
     )
 
 
@@ -77,7 +79,7 @@ def _serve() -> None:
     gc.set_threshold(50_000)  # By default much of the start goes on collecting among the imports.
     from .drawing import draw
 
-    with suppress(EOFError, BrokenPipeError):
+    with suppress(EOFError, OSError):
         while True:
             picture = pickle.load(sys.stdin.buffer)
             try:

@@ -1,7 +1,7 @@
 """Connections to PostgreSQL, a deadline for their answers, and errors that name no address or password."""
 
 import os
-import select
+import selectors
 from collections.abc import Generator
 from contextlib import contextmanager
 from typing import Any
@@ -33,6 +33,10 @@ def connect(url: str) -> Connection:
     return psycopg.connect(**options(url), prepare_threshold=None)
 
 
+# Unlike the default one, neither of these needs a descriptor of its own. Windows has only the second.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+
+
 def options(url: str) -> dict[str, Any]:
     """The arguments with which psycopg connects to an address."""
     try:
@@ -47,9 +51,9 @@ def is_dropped(connection: Connection) -> bool:
     """Whether an idle connection has ended. That takes no round trip, because the server sends it nothing else."""
     if connection.closed:
         return True
-    poller = select.poll()
-    poller.register(connection.fileno(), select.POLLIN)
-    return bool(poller.poll(0))
+    with _Selector() as selector:
+        selector.register(connection.fileno(), selectors.EVENT_READ)
+        return bool(selector.select(0))
 
 
 def is_behind_pooler(connection: Connection) -> bool:

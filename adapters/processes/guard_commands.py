@@ -1,17 +1,16 @@
 """The commands that a guard takes, and the two channels by which they reach it."""
 
 import os
-import select
 import signal
 from abc import ABC, abstractmethod
 from pathlib import Path
 
 import attrs
 
+from ..system import pipes, signals
 from . import job_folder
 
-ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-CAUGHT_SIGNALS = (signal.SIGCHLD, *ENDING_SIGNALS)
+_CAUGHT_SIGNALS = (*signals.CHILD_ENDED, *signals.ENDING)
 _STDIN = 0
 
 # Before it takes a command, a guard writes one of these lines for each import, and the other when all are done.
@@ -71,9 +70,9 @@ class Commands(ABC):
     def __init__(self) -> None:
         self.closed = False  # No command will follow: the worker is gone, or the guard has been told to end.
         self._signals, signal_writer = os.pipe()
-        os.set_blocking(signal_writer, False)
+        pipes.never_block(signal_writer)
         signal.set_wakeup_fd(signal_writer, warn_on_full_buffer=False)
-        for number in CAUGHT_SIGNALS:
+        for number in _CAUGHT_SIGNALS:
             signal.signal(number, lambda *_: None)
         self._descriptors = (self._signals, signal_writer)
 
@@ -84,16 +83,16 @@ class Commands(ABC):
     def leave_to_parent(self) -> None:
         """In a forked child, give the signals their default effects again."""
         signal.set_wakeup_fd(-1)
-        for number in CAUGHT_SIGNALS:
+        for number in _CAUGHT_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
         for descriptor in self._descriptors:
             os.close(descriptor)
 
     def _select(self, timeout_s: float | None, *streams: int) -> list[int]:
-        readable, _, _ = select.select([self._signals, *streams], [], [], timeout_s)
+        readable = pipes.readable([self._signals, *streams], timeout_s)
         if self._signals in readable:
             received = os.read(self._signals, 256)  # One byte for each signal, which is its number.
-            if any(number in ENDING_SIGNALS for number in received):
+            if any(number in signals.ENDING for number in received):
                 self.closed = True
         return readable
 

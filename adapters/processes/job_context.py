@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
 from ...domain.errors import Code, Failure
@@ -69,7 +69,8 @@ class JobContext:
         kept_files.note(self._job_folder, kept_files.PATTERN, str(pattern))
 
     def publish(self, result: Mapping[str, Any], pictures: Mapping[str, Picture] | None = None) -> bool:
-        packed = interim.pack_interim(result, {Path(name).name: one for name, one in (pictures or {}).items()})
+        named = {PurePosixPath(name).name: one for name, one in (pictures or {}).items()}
+        packed = interim.pack_interim(result, named)
         if len(packed) > interim.BYTES_MAX:
             return False
         # No job fails for want of a report.
@@ -87,8 +88,7 @@ class JobContext:
         return self._kept.warnings()
 
     def kept_files(self) -> dict[str, Path]:
-        output = self._kept.folder / job_folder.OUTPUT
-        return {name: output / (blobs.FILES + name) for name in self._kept.listing}
+        return {name: job_folder.blob_file(self._kept.folder, blobs.FILES + name) for name in self._kept.listing}
 
     def keep_bytes(self, name: str, data: bytes | bytearray) -> str:
         file = self._job_folder / name
@@ -96,12 +96,8 @@ class JobContext:
         return self._kept.add(name, file)
 
     def picture(self, name: str, picture: Picture) -> None:
-        if not self.keeps_pictures:
-            return
-        name = Path(name).name
-        text = picture_bytes(picture)
-        self._kept.listing[name] = {"bytes": len(text), "picture": True}
-        self._kept.blob_file(blobs.PICTURES + name).write_bytes(text)
+        if self.keeps_pictures:
+            self._kept.add_picture(PurePosixPath(name).name, picture_bytes(picture))
 
     def temporary_path(self, path: Path) -> Path:
         path = self.folder / path

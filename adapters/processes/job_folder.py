@@ -5,7 +5,7 @@ A folder outlives an upgrade of Forebay if its job is on a cluster, so the names
 
 import os
 import socket
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,6 +20,7 @@ from ...domain.errors import Code, Failure
 from ...domain.jobs.attempt import Attempt, End, Outcome
 from ...domain.jobs.job import Input, Progress
 from ...domain.sweeps.state import Collecting
+from ..system import paths
 from ..system.disk import is_disk_full
 from ..system.removal import remove
 from .program import Program
@@ -27,7 +28,7 @@ from .program import Program
 T = TypeVar("T")
 
 TASK = "task.json"  # From the worker: what to run.
-INPUTS = "inputs"  # Copies of the input files, each under its absolute path.
+INPUTS = "inputs"  # Copies of the input files, each under its absolute path, or on Windows under the end of that.
 SCRATCH = "scratch"  # The job's working directory.
 MARKERS = "guard.json"  # From the guard. It is there for as long as the job may have processes.
 PROGRESS = "progress"
@@ -144,7 +145,8 @@ def write_outcome(folder: Path, outcome: Outcome) -> None:
     except OSError as error:
         if not is_disk_full(error):
             raise
-        remove(folder / SCRATCH)
+        with suppress(PermissionError):  # Windows lets a working directory be emptied, but not removed.
+            remove(folder / SCRATCH)
         remove(folder / INPUTS)
         write(folder / OUTCOME, outcome)
 
@@ -161,12 +163,26 @@ def read_markers(folder: Path) -> ProcessMarkers | None:
 
 def remove_markers(folder: Path) -> None:
     with suppress(OSError):
-        (folder / MARKERS).unlink()
+        paths.patiently((folder / MARKERS).unlink)
 
 
-def input_copy(folder: Path, original: str) -> Path:
-    """Where a job finds its copy of an input file."""
-    return folder / INPUTS / Path(original).relative_to("/")
+def input_copies(folder: Path, inputs: Iterable[Input]) -> dict[str, Path]:
+    """Where a job finds its copy of each input, by the input's path."""
+    return paths.places_of_copies([file.path for file in inputs], folder / INPUTS)
+
+
+def blob_file(folder: Path, blob: str = "") -> Path:
+    """The file of one of a job's blobs, or by default the folder of them all."""
+    return paths.unlimited(folder / OUTPUT) / paths.on_disk(blob)
+
+
+def blobs_in(folder: Path) -> Iterator[tuple[str, Path]]:
+    """The name and the file of each blob in a job's output."""
+    output = blob_file(folder)
+    for parent, _, names in os.walk(output):
+        for name in names:
+            file = Path(parent, name)
+            yield paths.from_disk(file.relative_to(output).as_posix()), file
 
 
 def not_started(what_failed: str, error: OSError) -> Failure:

@@ -15,7 +15,8 @@ from typing import Any
 import attrs
 
 from ...domain.results import blobs, interim
-from ..system.removal import remove
+from ..system.paths import folded, patiently, unlimited
+from ..system.removal import is_real_folder, remove
 from . import job_folder
 
 # Each line of the notes is a JSON pair of one of these kinds and its value.
@@ -39,26 +40,45 @@ class KeptFiles:
     listing: dict[str, dict[str, Any]] = attrs.Factory(dict[str, dict[str, Any]])  # The result's `/files`.
     left_out: list[str] = attrs.Factory(list[str])
     _folder_names: set[str] = attrs.Factory(set[str])
+    _spellings: dict[str, str] = attrs.Factory(dict[str, str])  # Of the files and folders, by their folded names.
 
     def add(self, name: str, real_path: Path) -> str:
         """Keep a file, and return its name, which has underscores put before it if it was taken."""
         name = name.encode(errors="backslashreplace").decode()
         if name.count("/") > _DEPTH_MAX:
             raise ValueError(f"{name:.200} cannot be kept, because it lies over {_DEPTH_MAX} folders deep")
-        while name in self.listing or name in self._folder_names or self.listing.keys() & _folders_of(name):
+        while self._is_taken(name) or not self._reserve_spelling(name):
             name = f"_{name}"
         target = self.blob_file(blobs.FILES + name)
         if self.is_inside(real_path):
-            target.hardlink_to(real_path)
+            target.hardlink_to(unlimited(real_path))
         else:
-            shutil.copyfile(real_path, target)
+            shutil.copyfile(unlimited(real_path), target)
         target.chmod(0o600)  # A solver may have left it unreadable.
         self.listing[name] = {"bytes": target.stat().st_size}
         self._folder_names |= _folders_of(name)
         return name
 
+    def add_picture(self, name: str, content: bytes) -> None:
+        """Keep a picture's description. It replaces one of the very same name."""
+        while not self._reserve_spelling(name):
+            name = f"_{name}"
+        self.listing[name] = {"bytes": len(content), "picture": True}
+        self.blob_file(blobs.PICTURES + name).write_bytes(content)
+
+    def _is_taken(self, name: str) -> bool:
+        return name in self.listing or name in self._folder_names or bool(self.listing.keys() & _folders_of(name))
+
+    def _reserve_spelling(self, name: str) -> bool:
+        """Returns False if the disk would not tell the name, or a folder in it, from one that differs by case."""
+        spellings = {folded(one): one for one in (name, *_folders_of(name))}
+        if any(self._spellings.get(key, one) != one for key, one in spellings.items()):
+            return False
+        self._spellings |= spellings
+        return True
+
     def blob_file(self, blob: str) -> Path:
-        file = self.folder / job_folder.OUTPUT / blob
+        file = job_folder.blob_file(self.folder, blob)
         file.parent.mkdir(parents=True, exist_ok=True)
         return file
 
@@ -78,9 +98,9 @@ class KeptFiles:
         for name, file in self._written(marks):
             real_path = Path(os.path.realpath(file))
             inside = self.is_inside(real_path)
-            if (inside or (follow_links_out and os.access(real_path, os.R_OK))) and real_path.is_file():
+            if (inside or (follow_links_out and os.access(real_path, os.R_OK))) and unlimited(real_path).is_file():
                 yield name, real_path
-            elif file.is_symlink() and not inside:
+            elif real_path != file and not inside:
                 self.left_out.append(name)
 
     def warnings(self) -> list[str]:
@@ -123,7 +143,7 @@ class KeptFiles:
                 self.left_out.append(relative.as_posix())
                 continue
             for path in folder.iterdir():
-                if not path.is_symlink() and path.is_dir():
+                if is_real_folder(unlimited(path).lstat()):
                     folders.append(path)
                 else:
                     files.append(path)
@@ -171,15 +191,14 @@ def gather_partial(folder: Path, published: bytes, pulse: Callable[[], None]) ->
         kept.blob_file(blobs.in_partial(blob)).write_bytes(data)
     draft = folder / blobs.PARTIAL_ROOT
     draft.write_bytes(root)
-    draft.replace(output / blobs.PARTIAL_ROOT)
+    patiently(lambda: draft.replace(output / blobs.PARTIAL_ROOT))
     return True
 
 
 def _list_output(kept: KeptFiles) -> None:
-    files = kept.folder / job_folder.OUTPUT / blobs.FILES
-    for file in sorted(files.rglob("*")):
-        if file.is_file():
-            kept.listing[file.relative_to(files).as_posix()] = {"bytes": file.stat().st_size}
+    for blob, file in sorted(job_folder.blobs_in(kept.folder), key=lambda found: found[1]):
+        if blob.startswith(blobs.FILES) and file.is_file():
+            kept.listing[blob.removeprefix(blobs.FILES)] = {"bytes": file.stat().st_size}
 
 
 def _add_noted(kept: KeptFiles, pulse: Callable[[], None]) -> None:
@@ -188,7 +207,7 @@ def _add_noted(kept: KeptFiles, pulse: Callable[[], None]) -> None:
         pulse()
         if not kept.is_inside(real_path) or name.count("/") > _DEPTH_MAX:
             kept.left_out.append(name)
-        elif real_path.is_file():
+        elif unlimited(real_path).is_file():
             try:
                 kept.add(name, real_path)
             except OSError:

@@ -4,7 +4,7 @@ Each line is a JSON pair of a kind and a name. An entry is on the disk before th
 """
 
 import json
-import os
+import socket
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -72,4 +72,4 @@ def release_local_paths(folder: Path) -> None:
 
 
 def _path_on_this_node() -> str:
-    return f"{PATH_ON_NODE}{os.uname().nodename}"
+    return f"{PATH_ON_NODE}{socket.gethostname()}"

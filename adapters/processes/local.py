@@ -2,8 +2,6 @@
 
 import os
 import secrets
-import select
-import signal
 import subprocess
 import sys
 import threading
@@ -21,12 +19,13 @@ from ...domain.errors import Failure
 from ...domain.jobs.attempt import End, Outcome
 from ...domain.jobs.job import STOP_GRACE_S, Executor
 from ...ports.processes import LocalProcess, Workspace
+from ..system import children, family, pipes
 from . import guard_commands, job_folder
 from .guard_commands import IMPORTING, READY, Command, Renew, Run, Stop
 from .orphans import Orphans
+from .spare import PYTHON_OPTIONS
 
-# With -P, a job's folder cannot shadow a module. With -u, a job's output reaches its log at once.
-GUARD_OPTIONS = ("-P", "-u", "-X", "utf8", "-X", "faulthandler", "-m", f"{__package__}.guard")
+GUARD_OPTIONS = (*PYTHON_OPTIONS, "-m", f"{__package__}.guard")
 
 _PATIENCE_S = STOP_GRACE_S + 7  # A guard that has not ended its job this long after it should have is killed.
 _AWAKE_GAP_MAX_S = 1.0  # A longer gap between two waits was sleep or a frozen machine.
@@ -35,7 +34,8 @@ _AWAKE_GAP_MAX_S = 1.0  # A longer gap between two waits was sleep or a frozen m
 def guard_environment(environment: Mapping[str, str]) -> dict[str, str]:
     """The variables for a new guard, with a token of its own by which its descendants can be found."""
     # NumPy's thread pool would make forking unsafe, so it is off unless the administrator sets it.
-    return {"OPENBLAS_NUM_THREADS": "1", **environment, job_folder.TOKEN_VARIABLE: secrets.token_hex(16)}
+    one_thread = {"OPENBLAS_NUM_THREADS": "1", "VECLIB_MAXIMUM_THREADS": "1"}  # The second is for Apple's Accelerate.
+    return {**one_thread, **environment, job_folder.TOKEN_VARIABLE: secrets.token_hex(16)}
 
 
 class LocalProcesses:
@@ -46,11 +46,16 @@ class LocalProcesses:
         environment: Mapping[str, str],
         preloads: Callable[[str], Sequence[str]] = lambda tool: (),
         python: str = sys.executable,
+        forks: bool = family.FORK_IS_SAFE,
     ) -> None:
-        """`preloads(tool)` names the functions that a guard imports before it runs that tool."""
+        """`preloads(tool)` names the functions that a guard imports before it runs that tool.
+
+        Unless a guard `forks`, it keeps a spare process ready, and that imports them.
+        """
         self._environment = environment
         self._preloads = preloads
         self._python = python
+        self._mode = "serve" if forks else "serve-spares"
         self._idle: defaultdict[tuple[str, ...], deque[_Guard]] = defaultdict(deque)  # By what they have imported.
         self._unfit: set[str] = set()  # The functions whose import has ended a guard. Each job imports them itself.
         self._lock = threading.Lock()
@@ -93,7 +98,7 @@ class LocalProcesses:
                 if guard.is_alive():
                     return guard
                 guard.close()
-        return _Guard(self._python, self._environment, preloads)
+        return _Guard(self._python, self._mode, self._environment, preloads)
 
     def _keep_guard(self, guard: "_Guard") -> None:
         with self._lock:
@@ -103,51 +108,46 @@ class LocalProcesses:
 class _Guard:
     """The worker's side of one guard process."""
 
-    def __init__(self, python: str, environment: Mapping[str, str], preloads: tuple[str, ...]) -> None:
+    def __init__(self, python: str, mode: str, environment: Mapping[str, str], preloads: tuple[str, ...]) -> None:
         self.preloads = preloads
         self.importing: str | None = None  # The function that it last said it was importing, until it is ready.
         self._to_import = iter(preloads)
         self._unread = b""
-        self._process = subprocess.Popen(
-            [python, *GUARD_OPTIONS, "serve", *preloads],
+        self._process = children.start_python(
+            [*GUARD_OPTIONS, mode, *preloads],
+            guard_environment(environment),
+            python=python,
+            own_session=True,  # It must outlive whatever ends the worker's process group.
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=guard_environment(environment),
             cwd="/",
-            start_new_session=True,  # It must outlive whatever ends the worker's process group.
         )
         assert self._process.stdin
         assert self._process.stdout
         self._commands = self._process.stdin
         self._answers = self._process.stdout
-        os.set_blocking(self._commands.fileno(), False)
+        pipes.never_block(self._commands.fileno())
         self._wake_reader, self._wake_writer = os.pipe()
-        os.set_blocking(self._wake_writer, False)
-        self._poller = select.poll()
-        self._poller.register(self._answers, select.POLLIN)
-        self._poller.register(self._wake_reader, select.POLLIN)
+        pipes.never_block(self._wake_writer)
 
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
     def send(self, command: Command) -> None:
-        with suppress(BrokenPipeError, BlockingIOError):  # If the guard has died, `answer` will tell.
-            os.write(self._commands.fileno(), guard_commands.encode(command))
+        pipes.offer(self._commands.fileno(), guard_commands.encode(command))  # If it has died, `answer` will tell.
 
     def wake(self) -> None:
-        with suppress(BlockingIOError):
-            os.write(self._wake_writer, b".")
+        pipes.offer(self._wake_writer, b".")
 
     def resume(self) -> None:
-        """Undo a SIGSTOP, if there has been one."""
-        self._process.send_signal(signal.SIGCONT)
+        children.resume(self._process)
 
     def kill(self) -> None:
         self._process.kill()
 
     def answer(self, timeout_s: float) -> bytes | None:
         """The job's outcome as a line, which is empty if the guard has died. None if there is none yet."""
-        readable = [descriptor for descriptor, _ in self._poller.poll(timeout_s * 1000)]
+        readable = pipes.readable([self._answers.fileno(), self._wake_reader], timeout_s)
         if self._wake_reader in readable:
             os.read(self._wake_reader, 4096)
         if self._answers.fileno() not in readable:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...domain.jobs.log import HEAD_BYTES, TAIL_BYTES, LogTail
+from ..system import atomic
 from . import job_folder
 
 _TAIL_INTERVAL_S = 1.0
@@ -40,7 +41,7 @@ class BoundedLog:
         draft = self._tail_file.with_suffix(".draft")
         with suppress(OSError):
             draft.write_bytes(tail.packed())
-            draft.replace(self._tail_file)
+            atomic.replace(draft, self._tail_file)
             self._written_up_to = self._total_bytes
 
     def _append(self, data: bytes | bytearray) -> None:

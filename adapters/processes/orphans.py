@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from ..system.process_tree import TreeKiller, find_tree
+from ..system.process_tree import TreeKiller, find_tree, is_in_session
 from . import job_folder
 from .job_folder import TOKEN_VARIABLE
 
@@ -32,5 +32,10 @@ class Orphans:
     def _find(self) -> set[psutil.Process]:
         if self._markers is None:
             return set()
-        session = self._markers.session if self._trust_session else None
-        return find_tree(session, (TOKEN_VARIABLE, self._markers.token))
+        variable = (TOKEN_VARIABLE, self._markers.token)
+        if not self._trust_session:
+            found = find_tree(variable=variable)
+            if not any(is_in_session(process.pid, self._markers.session) for process in found):
+                return found
+        # The session shows what the variable cannot: macOS hides the environment of its own programs.
+        return find_tree(self._markers.session, variable)

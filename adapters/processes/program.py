@@ -1,8 +1,6 @@
 """Runs a team's own program as a calculation. No shell is involved."""
 
 import os
-import selectors
-import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
@@ -13,6 +11,9 @@ from typing import Any, Protocol
 import attrs
 
 from ...domain.errors import Code, Failure
+from ..system import pipes
+from ..system.children import command_line
+from ..system.signals import describe_exit
 from .declared.command_line import CommandLine
 from .declared.progress_pattern import ProgressPattern, ProgressReader
 
@@ -93,7 +94,7 @@ class Program:
             os.chdir(folder)
         context.expect_program_outputs()
         try:
-            process = subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+            process = subprocess.Popen(command_line(argv), stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         except OSError as error:
             raise Failure(Code.CALCULATION_FAILED, f"{argv[0]} could not be started: {error.strerror}.") from error
         stdout, output_end = _relay(process, self._progress_reader(arguments, context))
@@ -135,14 +136,6 @@ class Program:
         return read_result(self.result, context.kept_files(), self.result_columns, self.result_allows_nan)
 
 
-def describe_exit(status: int) -> str:
-    """How a process ended, from a status that is negative for a signal, as `subprocess` gives it."""
-    if status >= 0:
-        return f"exited with status {status}"
-    hint = ", which the system sends when memory runs out" if -status == signal.SIGKILL else ""
-    return f"was ended by signal {-status} ({signal.strsignal(-status)}{hint})"
-
-
 def _relay(process: "subprocess.Popen[bytes]", on_output: Callable[[int, bytes], None]) -> tuple[bytearray, bytes]:
     """Pass both streams to the log until the program exits, even if a child of it still holds them.
 
@@ -153,21 +146,19 @@ def _relay(process: "subprocess.Popen[bytes]", on_output: Callable[[int, bytes],
     assert process.stderr
     stdout = bytearray()
     output_end = b""
-    with selectors.DefaultSelector() as selector:
-        selector.register(process.stdout, selectors.EVENT_READ)
-        selector.register(process.stderr, selectors.EVENT_READ)
-        exited = False
-        while selector.get_map() and not exited:
-            exited = process.poll() is not None
-            for key, _ in selector.select(0 if exited else 0.1):
-                data = os.read(key.fd, 2**20)
-                if not data:
-                    selector.unregister(key.fileobj)
-                os.write(sys.stdout.fileno(), data)
-                on_output(key.fd, data)
-                output_end = (output_end + data)[-_EXCERPT_BYTES:]
-                if key.fileobj is process.stdout:
-                    stdout += data
-                    del stdout[: -STDOUT_BYTES_MAX - 1]
+    streams = [process.stdout.fileno(), process.stderr.fileno()]
+    exited = False
+    while streams and not exited:
+        exited = process.poll() is not None
+        for stream in pipes.readable(streams, 0 if exited else 0.1):
+            data = os.read(stream, 2**20)
+            if not data:
+                streams.remove(stream)
+            os.write(sys.stdout.fileno(), data)
+            on_output(stream, data)
+            output_end = (output_end + data)[-_EXCERPT_BYTES:]
+            if stream == process.stdout.fileno():
+                stdout += data
+                del stdout[: -STDOUT_BYTES_MAX - 1]
     process.wait()
     return stdout, output_end

@@ -1,7 +1,6 @@
 """Runs the calculation in a prepared job folder, in the job's own process.
 
-A guard calls `run` in a fork of itself. `python -m forebay.adapters.processes.runner FOLDER` does the same in a new
-interpreter.
+A guard's job process calls `run`. `python -m forebay.adapters.processes.runner FOLDER` does the same with no guard.
 """
 
 import hashlib
@@ -72,7 +71,7 @@ def _calculate(folder: Path) -> None:
     os.chdir(folder / job_folder.SCRATCH)
     function, arguments_class = resolve(task.entry_point)
     arguments = parse(arguments_class, task.arguments)
-    copies = {Path(file.path): job_folder.input_copy(folder, file.path) for file in task.inputs}
+    copies = {Path(path): copy for path, copy in job_folder.input_copies(folder, task.inputs).items()}
     unstored = {copies[Path(file.path)]: file for file in task.inputs if not file.kept}
     for copy, file in unstored.items():
         _copy_from_original(file, copy)
@@ -156,9 +155,17 @@ def _problem(error: BaseException, folder: Path) -> Problem:
     else:
         traceback.print_exception(error)
         message = f"{type(error).__name__}: {str(error)[:2000]}\nget_calculation_log has the traceback."
-    # Callers know their files by the paths that they gave, and not by those of the copies.
-    message = message.replace(str(folder / job_folder.INPUTS), "")[:_MESSAGE_CHARACTERS_MAX]
+    message = _with_callers_paths(message, folder)[:_MESSAGE_CHARACTERS_MAX]
     return Problem(code, message.encode(errors="backslashreplace").decode())
+
+
+def _with_callers_paths(message: str, folder: Path) -> str:
+    """Callers know their files by the paths that they gave, and not by those of the copies."""
+    inputs = str(folder / job_folder.INPUTS)
+    if inputs in message and (task := job_folder.read(folder / job_folder.TASK, Task)):
+        for original, copy in job_folder.input_copies(folder, task.inputs).items():
+            message = message.replace(str(copy), str(Path(original)))
+    return message.replace(inputs, "")
 
 
 if __name__ == "__main__":

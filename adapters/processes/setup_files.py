@@ -48,7 +48,7 @@ class SetupFiles:
         """Remove the files that are not needed. While a job is being submitted, this does nothing."""
         if not self._folder.exists():
             return
-        with self._lock_file.open("ab") as lock:
+        with locks.LockFile(self._lock_file, "a") as lock:
             if locks.try_lock(lock):
                 kept = {self._lock_file.name, *needed()}
                 for file in self._folder.iterdir():

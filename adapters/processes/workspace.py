@@ -18,6 +18,7 @@ from ...domain.results.blobs import PARTIAL_ROOT, PIECE_BYTES, ROOT, is_large_fi
 from ...domain.results.interim import BYTES_MAX
 from ...ports.processes import Workspace
 from ..system import disk
+from ..system.paths import PATH_CHARACTERS_MAX
 from ..system.removal import remove
 from . import job_folder, kept_files, ledger
 from .job_folder import DatabaseReply, EntryPoint, Task
@@ -82,9 +83,10 @@ class FolderWorkspace:
         try:
             self.path.mkdir(0o700, exist_ok=True)
             (self.path / job_folder.SCRATCH).mkdir(exist_ok=True)
+            copies = job_folder.input_copies(self.path, request.inputs)
             for file, content in inputs:
                 if file.kept:  # The job's own process copies the others from their originals.
-                    self._write_input(file, content)
+                    _write_input(file, content, copies[file.path])
             confined = self.attempt.project != PERSONAL.name
             cpus = self._cpus(request.tool)
             task = Task(entry_point, request.arguments, request.inputs, confined, cpus, request.collecting)
@@ -137,17 +139,17 @@ class FolderWorkspace:
         if self._output_is_root():
             yield from _pieces(ROOT, output)
         large = self.large_files()
-        for blob, file in self._output_files():
+        for blob, file in job_folder.blobs_in(self.path):
             if blob not in large:
                 yield from _pieces(blob, file)
 
     def large_files(self) -> dict[str, Path]:
-        readable = ((blob, file) for blob, file in self._output_files() if os.access(file, os.R_OK))
+        readable = ((blob, file) for blob, file in job_folder.blobs_in(self.path) if os.access(file, os.R_OK))
         return {blob: file for blob, file in readable if is_large_file(blob, file.stat().st_size)}
 
     def read_output(self, blob: str, offset: int, length: int) -> bytes:
         output = self.path / job_folder.OUTPUT
-        file = output if blob == ROOT and self._output_is_root() else output / blob
+        file = output if blob == ROOT and self._output_is_root() else job_folder.blob_file(self.path, blob)
         return job_folder.read_bytes(file, offset, length)
 
     def clean(self, keep_output: bool) -> str | None:
@@ -167,24 +169,6 @@ class FolderWorkspace:
 
     def remove(self) -> str | None:
         return _try_to_remove(self.path)
-
-    def _output_files(self) -> Iterator[tuple[str, Path]]:
-        output = self.path / job_folder.OUTPUT
-        for parent, _, names in os.walk(output):
-            for name in names:
-                file = Path(parent, name)
-                yield file.relative_to(output).as_posix(), file
-
-    def _write_input(self, file: Input, content: Iterable[bytes]) -> None:
-        copy = job_folder.input_copy(self.path, file.path)
-        if file.is_folder:
-            copy.mkdir(parents=True, exist_ok=True)
-            return
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        with copy.open("wb") as stream:
-            stream.writelines(content)
-            if stream.tell() != file.size:
-                raise Failure(Code.INPUT_CHANGED, f"The store no longer has all of {file.path}. Submit again.")
 
     def _output_is_root(self) -> bool:
         """Whether the job ran under release 0.1.0, which wrote a small result's one blob as the file `output`."""
@@ -222,6 +206,25 @@ class FolderWorkspace:
         except Failure as failure:
             return failure.message
         return None
+
+
+def _write_input(file: Input, content: Iterable[bytes], copy: Path) -> None:
+    try:
+        (copy if file.is_folder else copy.parent).mkdir(parents=True, exist_ok=True)
+        if file.is_folder:
+            return
+        with copy.open("wb") as stream:
+            stream.writelines(content)
+            if stream.tell() != file.size:
+                raise Failure(Code.INPUT_CHANGED, f"The store no longer has all of {file.path}. Submit again.")
+    except OSError as error:
+        if len(str(copy)) <= PATH_CHARACTERS_MAX or disk.is_disk_full(error):
+            raise
+        raise Failure(
+            Code.START_FAILED,
+            f"The job's copy of {file.path:.300} would have too long a path ({len(str(copy))} characters), so the job "
+            "never ran. Shorten the file's path or FOREBAY_HOME, then submit again.",
+        ) from error
 
 
 def _pieces(blob: str, file: Path) -> Iterator[tuple[str, int, bytes]]:

@@ -13,6 +13,7 @@ import psutil
 from ...domain.errors import Code, Failure, Unavailable
 from ...domain.sessions.camera import Box
 from ...domain.sessions.records import ProcessId
+from ..system.paths import changed_at
 
 # The .ESMRY file is left out, since ResInsight writes one itself.
 _RESULT_ENDING = re.compile(r"\.(INIT|UNRST|SMSPEC|UNSMRY|RFT|[XS]\d{4})", re.IGNORECASE)
@@ -42,10 +43,10 @@ def stamp(grid: Path) -> _Stamp:
 def predates(grid: Path, process: ProcessId) -> bool:
     try:
         started = psutil.Process(process.pid).create_time()
-    except psutil.Error:
+        # A copy or a move can keep the time of the last write, but not the time of the last change.
+        return all(changed_at(file) < started - _CLOCK_SLACK_S for file, _ in _statuses(grid))
+    except (psutil.Error, OSError):
         return False
-    # A copy or a move can keep the time of the last write, but not the time of the last change.
-    return all(status.st_ctime < started - _CLOCK_SLACK_S for _, status in _statuses(grid))
 
 
 def check(grid: Path) -> None:
@@ -103,9 +104,9 @@ def whole_box(grid: Path) -> Box | None:
 
 def loadable(grid: Path, links: Path | None) -> Path:
     """ResInsight takes a grid's path for a pattern, in which `[2]` does not match itself. A link hides a folder."""
-    if not _PATTERN_CHARACTER.search(str(grid)):
+    if not _PATTERN_CHARACTER.search(grid.as_posix()):
         return grid
-    if links is None or _PATTERN_CHARACTER.search(str(links / grid.name)):
+    if links is None or _PATTERN_CHARACTER.search((links / grid.name).as_posix()):
         message = f"ResInsight cannot load {grid}, because it takes [, *, ? and \\ in a path for a pattern."
         raise Failure(Code.INVALID_ARGUMENT, f"{message} Rename the files, or their folder.")
     link = links / hashlib.sha256(os.fsencode(grid.parent)).hexdigest()[:16]

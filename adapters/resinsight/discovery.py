@@ -13,25 +13,17 @@ from ...domain.errors import Code, Failure
 from ...domain.sessions.records import ProcessId
 from ..system import locks
 from ..system.detach import start_detached
-from ..system.process_tree import find_tree
+from ..system.process_tree import launched_with, start_marker
 
 # The addresses on which a listener receives a call to 127.0.0.1.
 _LOOPBACK = ("127.0.0.1", "::ffff:127.0.0.1", "0.0.0.0", "::")
 # A desktop application needs much of the user's environment, so unlike a job it gets all but Forebay's own secrets.
 _SECRET = re.compile(r"FOREBAY_\w*(DATABASE_URL|KEY|TOKEN)|PGPASSWORD")
-# Not TMPDIR or FOREBAY_HOME: every Forebay process on the machine has to look in the same place.
-_RESERVATIONS = Path("/tmp")
 
 
 def identify(pid: int) -> ProcessId | None:
-    try:
-        process = psutil.Process(pid)
-        if process.status() == psutil.STATUS_ZOMBIE:
-            return None
-        # Counted from boot, the marker stays the same when the clock is set.
-        return ProcessId(pid, f"{process.create_time() - psutil.boot_time():.2f}")
-    except psutil.Error:
-        return None
+    marker = start_marker(pid)
+    return None if marker is None else ProcessId(pid, marker)
 
 
 def is_alive(process: ProcessId) -> bool:
@@ -68,36 +60,24 @@ def _sockets() -> list[tuple[int | None, str, Any]]:
 def start(command: Sequence[str], log: Path) -> int | None:
     """Start a session leader that is no descendant of ours, and return its pid. If it is None, the log says why."""
     environment = {name: value for name, value in os.environ.items() if not _SECRET.fullmatch(name)}
-    return start_detached(command, log=log, folder=log.parent, environment=environment)
+    return start_detached(command, log=log, folder=log.parent, environment=environment).pid
 
 
 def family(leader: int) -> set[int]:
     """The live processes that came of a launch: the executable may be a script that starts the real one."""
-    return {process.pid for process in find_tree(session=leader)}
+    return {process.pid for process in launched_with(leader)}
 
 
 def reserve(process: ProcessId) -> Callable[[], None]:
     """Hold an application until the returned function is called. The system frees a dead holder's lock."""
-    path = _RESERVATIONS / f"forebay-resinsight-{process.pid}-{process.started}.lock"
-    with contextlib.ExitStack() as held:
-        try:
-            descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o644)
-            file = held.enter_context(os.fdopen(descriptor, "rb"))
-            # The second test fails if its last holder has just unlinked the file that we locked.
-            if not (locks.try_lock(file) and os.path.samestat(os.fstat(descriptor), path.stat())):
-                raise BlockingIOError
-        except (BlockingIOError, FileNotFoundError):
-            raise Failure(
-                Code.BUSY,
-                f"ResInsight process {process.pid} is in use by another session, in this Forebay or another. "
-                "Detach there first, or launch another application.",
-            ) from None
-        except OSError as error:
-            raise Failure(Code.UNAVAILABLE, f"Cannot reserve the application with {path}: {error}.") from None
-        held.callback(_unlink, path)
-        return held.pop_all().close
-
-
-def _unlink(path: Path) -> None:
-    with contextlib.suppress(OSError):  # It may be another user's.
-        path.unlink()
+    try:
+        release = locks.take_on_machine(f"forebay-resinsight-{process.pid}-{process.started}.lock")
+    except OSError as error:
+        raise Failure(Code.UNAVAILABLE, f"Cannot reserve the application: {error}.") from None
+    if release is None:
+        raise Failure(
+            Code.BUSY,
+            f"ResInsight process {process.pid} is in use by another session, in this Forebay or another. "
+            "Detach there first, or launch another application.",
+        )
+    return release

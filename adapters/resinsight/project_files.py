@@ -12,7 +12,7 @@ from xml.parsers import expat
 from ...domain.errors import Code, Effect, Failure
 from ...domain.results.reader import Result
 from ...domain.sessions.records import ProcessId
-from ..system import atomic
+from ..system import atomic, paths
 from . import case_files, job_output, referenced_files
 
 # ResInsight answers a blank version with a dialog, which blocks every call until somebody closes it.
@@ -28,7 +28,7 @@ class LocalProjectFiles:
         self._saved: set[str] = set()  # The hashes of the files that the application was seen to write.
 
     def real(self, path: Path) -> Path:
-        return Path(os.path.realpath(path))
+        return paths.real(path)
 
     def expand_home(self, path: Path) -> Path:
         return Path(os.path.expanduser(path))  # noqa: PTH111  (Path's method raises on an unknown user)
@@ -43,7 +43,7 @@ class LocalProjectFiles:
         # Only trying shows what a read-only mount, an access list or too long a name allows.
         try:
             if path.exists():
-                os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
+                os.close(os.open(path, os.O_WRONLY | getattr(os, "O_NONBLOCK", 0)))
                 return bool(path.stat().st_mode & 0o222)
             path.touch(exist_ok=False)
             path.unlink()

@@ -12,12 +12,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath
 from typing import Any
 from xml.parsers import expat
 
 from ...domain.errors import Code, Failure
 from ...domain.sessions.cases import GRID_ENDINGS
+from ...domain.windows_paths import is_on_another_share
 
 _Siblings = Callable[[Path], list[Path]]
 
@@ -92,14 +93,16 @@ def _siblings() -> _Siblings:
 
 def _searched(name: str, folder: Path, siblings: _Siblings) -> Iterator[Path]:
     """Where ResInsight looks for a file: at its path, or else by the end of that path around the project's folder."""
-    path = PurePosixPath(name.replace("\\", "/"))
+    path = PurePath(name.replace("\\", "/"))
     if name == "..":
         return  # This is how an object refers to its parent, as every well path does. It names no file.
     if ".." in path.parts:  # It would start at ResInsight's working directory.
         raise _unchecked(f"the path {name:.200} has `..` in it")
+    if is_on_another_share(path, folder):
+        return  # To look there could send the user's credentials to it.
     if path.is_absolute():
         if "*" in name:  # An ensemble's pattern, which reaches all of the folder above its first wildcard.
-            above = Path(str(path).partition("*")[0].rpartition("/")[0] or "/")
+            above = Path(path.as_posix().partition("*")[0].rpartition("/")[0] or "/")
             if os.path.isdir(above):  # noqa: PTH112
                 yield above
         yield from siblings(Path(path))

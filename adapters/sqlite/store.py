@@ -13,8 +13,7 @@ from ...domain.errors import Effect, StoreFull, Unavailable
 from ...domain.jobs.job import Job, Status
 from ..sql.migrations import Migration, Migrations
 from ..sql.statements import Rows, SqlTransaction
-from ..system import locks
-from . import notifications
+from ..system import broadcast, locks
 from .file_identity import FileIdentity
 from .supervisor_lock import FileSupervision
 
@@ -63,10 +62,14 @@ class SqliteStore:
                     connection.execute("COMMIT")
                 self._identity.check(Effect.UNKNOWN)  # Nothing is acknowledged that went into a file with no name.
         if tx.announced:
-            notifications.announce(self._listeners_folder, tx.announced)
+            broadcast.send(self._listeners_folder, [f"{job.id} {job.status}" for job in tx.announced])
 
     def listen(self, hear: Callable[[str, Status], None]) -> Callable[[], None]:
-        return notifications.listen(self._listeners_folder, hear)
+        def relay(line: str) -> None:
+            job_id, status = line.split()
+            hear(job_id, Status(status))
+
+        return broadcast.listen(self._listeners_folder, relay)
 
     def supervision(self) -> FileSupervision:
         return FileSupervision(self._supervisor_file)
@@ -97,7 +100,7 @@ class SqliteStore:
         in sqlite.org/wal.html). Its own lock does not cover the checkpoint that follows a commit, and this one does.
         """
         try:
-            file = self._writer_file.open("ab", buffering=0)
+            file = locks.LockFile(self._writer_file, "a")
         except OSError as error:
             raise Unavailable(f"The store cannot be used just now ({error}). Try again.") from error
         with file:

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from .paths import patiently
 from .removal import remove
 
 _OPEN_FILES = Path("/proc/self/fd")
@@ -25,14 +26,21 @@ def draft_of(target: Path, *, overwrite: bool = True) -> Generator[Path]:
     try:
         yield draft
         if overwrite:
-            draft.replace(target)
+            replace(draft, target)
         else:
             _add_name(draft, target)
     finally:
         remove(draft)
 
 
+def replace(draft: Path, target: Path) -> None:
+    patiently(lambda: draft.replace(target))
+
+
 def _add_name(draft: Path, target: Path) -> None:
+    if sys.platform == "win32":
+        patiently(lambda: draft.rename(target))  # Here a rename fails if the name is taken.
+        return
     try:
         target.hardlink_to(draft)  # Unlike a rename, a link fails if the name is taken.
     except OSError as error:
@@ -92,7 +100,9 @@ def write_bytes(target: Path, data: bytes) -> None:
 
 def sync(path: Path) -> None:
     """Wait until a file's content, or a folder's list of names, is on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
+    if sys.platform == "win32" and path.is_dir():
+        return  # A folder cannot be opened there. NTFS logs its changes in order, and a file's sync writes that log.
+    descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

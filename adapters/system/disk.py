@@ -7,6 +7,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from .removal import is_real_folder
+
 _BLOCK_BYTES = 512  # The unit of `st_blocks` on every system.
 
 
@@ -24,12 +26,18 @@ def free_bytes(path: Path) -> int:
 
 def used_bytes(top: Path) -> int:
     """A file with several names counts once. What cannot be read, or goes away meanwhile, does not count."""
-    blocks: dict[int, int] = {}  # By inode.
+    sizes: dict[int, int] = {}  # By inode.
     folders = [str(top)]
     while folders:
         with suppress(OSError), os.scandir(folders.pop()) as entries:
             for entry in entries:
-                blocks[entry.inode()] = entry.stat(follow_symlinks=False).st_blocks
-                if entry.is_dir(follow_symlinks=False):
+                sizes[entry.inode()] = _taken_bytes(entry.stat(follow_symlinks=False))
+                if is_real_folder(entry.stat(follow_symlinks=False)):
                     folders.append(entry.path)
-    return sum(blocks.values()) * _BLOCK_BYTES
+    return sum(sizes.values())
+
+
+def _taken_bytes(status: os.stat_result) -> int:
+    if sys.platform == "win32":
+        return status.st_size
+    return status.st_blocks * _BLOCK_BYTES

@@ -5,6 +5,7 @@ The end of the input usually says so, but not if another child of the host has i
 
 import os
 import signal
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -25,12 +26,16 @@ def end_with_host() -> None:
 
 def _find_host() -> psutil.Process | None:
     """The nearest ancestor that is not a wrapper. A wrapper, such as a shell or uvx, has passed its own input on."""
-    return next((ancestor for ancestor in psutil.Process().parents() if not _shares_input(ancestor)), None)
+    return next((ancestor for ancestor in psutil.Process().parents() if not _is_wrapper(ancestor)), None)
 
 
-def _shares_input(process: psutil.Process) -> bool:
-    with suppress(OSError):  # Only Linux tells. Elsewhere the parent counts as the host.
-        return os.path.samestat(Path(f"/proc/{process.pid}/fd/0").stat(), os.fstat(0))
+def _is_wrapper(process: psutil.Process) -> bool:
+    with suppress(OSError, psutil.Error):
+        if sys.platform == "linux":
+            return os.path.samestat(Path(f"/proc/{process.pid}/fd/0").stat(), os.fstat(0))
+        # No other system tells of another's input. But a wrapper has passed on its last arguments, too.
+        arguments = sys.argv[1:]
+        return process.cmdline()[-len(arguments) :] == arguments
     return False
 
 

@@ -1,11 +1,15 @@
 """What Linux alone offers to keep a job's processes in check. On any other system these functions do nothing."""
 
 import ctypes
-import fcntl
 import os
 import signal
 import sys
 from contextlib import suppress
+
+if sys.platform == "linux":
+    import fcntl
+
+ADOPTS_ORPHANS = sys.platform == "linux"
 
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 _PR_SET_PDEATHSIG = 1
@@ -21,6 +25,11 @@ def adopt_orphans() -> None:
 def signal_at_parents_death(number: int) -> None:
     if _prctl:
         _prctl(_PR_SET_PDEATHSIG, number, 0, 0, 0)
+
+
+def resume_at_parents_death() -> None:
+    if sys.platform == "linux":
+        signal_at_parents_death(signal.SIGCONT)
 
 
 def kill_group_when_closed(pipe_reader: int) -> None:

@@ -1,24 +1,51 @@
 """Locks on files. A lock lasts until its file is closed, so the system frees it when its holder dies."""
 
-from collections.abc import Generator
-from contextlib import contextmanager
+import io
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-import portalocker
-from portalocker import LockFlags
+if sys.platform == "win32":
+    from . import windows
+
+    class LockFile(io.FileIO):
+        """Windows may take its time to free the lock of a file that is merely closed."""
+
+        def close(self) -> None:
+            if not self.closed:
+                windows.unlock(self.fileno())
+            super().close()
+
+    def _lock(file: IO[bytes], *, shared: bool, wait: bool) -> bool:
+        return windows.lock(file.fileno(), shared=shared, wait=wait)
+
+else:
+    import fcntl
+
+    LockFile = io.FileIO
+
+    def _lock(file: IO[bytes], *, shared: bool, wait: bool) -> bool:
+        try:
+            fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            return False
+        return True
 
 
-def try_lock(file: IO[bytes]) -> bool:
+def try_lock(file: LockFile) -> bool:
     """Lock an open file without waiting. Returns False if another holds it."""
-    return _lock(file, LockFlags.EXCLUSIVE | LockFlags.NON_BLOCKING)
+    return _lock(file, shared=False, wait=False)
 
 
 def take(path: Path) -> IO[bytes] | None:
     """Open and lock a file, creating it if need be. Returns None if another holds it."""
     # `is_held` shares the lock for an instant, which must not be mistaken for another holder.
     while not is_held(path):
-        file = path.open("ab")
+        file = LockFile(path, "a")
         if try_lock(file):
             return file
         file.close()
@@ -27,8 +54,8 @@ def take(path: Path) -> IO[bytes] | None:
 
 def is_held(path: Path) -> bool:
     try:
-        with path.open("rb") as file:
-            return not _lock(file, LockFlags.SHARED | LockFlags.NON_BLOCKING)
+        with LockFile(path, "r") as file:
+            return not _lock(file, shared=True, wait=False)
     except FileNotFoundError:
         return False
 
@@ -36,24 +63,38 @@ def is_held(path: Path) -> bool:
 @contextmanager
 def holding(path: Path) -> Generator[None]:
     """Wait for the lock on a file, and hold it for the length of the block."""
-    with path.open("ab") as file:
-        _lock(file, LockFlags.EXCLUSIVE)
+    with LockFile(path, "a") as file:
+        _lock(file, shared=False, wait=True)
         yield
 
 
 @contextmanager
 def sharing(path: Path) -> Generator[None]:
     """As `holding`, but any number may share the lock."""
-    with path.open("a+b") as file:
-        _lock(file, LockFlags.SHARED)
+    with LockFile(path, "a+") as file:
+        _lock(file, shared=True, wait=True)
         yield
 
 
-def _lock(file: IO[bytes], flags: LockFlags) -> bool:
-    try:
-        portalocker.lock(file, flags)
-    except portalocker.AlreadyLocked:
-        return False
-    except portalocker.LockException as error:  # The file system may have no locks, for example.
-        raise OSError(str(error)) from error
-    return True
+def take_on_machine(name: str) -> Callable[[], None] | None:
+    """Take a lock that is the same for every home of Forebay. Returns what frees it, or None if another holds it."""
+    with ExitStack() as held:
+        if sys.platform == "win32":
+            path = Path(tempfile.gettempdir(), name)
+            held.callback(_unlink, path)  # It fails for as long as anybody has the file open.
+            file = held.enter_context(LockFile(path, "a"))
+            return held.pop_all().close if try_lock(file) else None
+        path = Path("/tmp", name)  # Not TMPDIR, which may differ from process to process.
+        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o644)
+        file = held.enter_context(LockFile(descriptor))
+        with suppress(FileNotFoundError):
+            # The second test fails if its last holder has just unlinked the file that we locked.
+            if try_lock(file) and os.path.samestat(os.fstat(descriptor), path.stat()):
+                held.callback(_unlink, path)
+                return held.pop_all().close
+    return None
+
+
+def _unlink(path: Path) -> None:
+    with suppress(OSError):  # It may be another user's.
+        path.unlink()

@@ -19,6 +19,7 @@ from typing import Generic, TypeVar
 import psutil
 
 from ...ports.calculation import Context
+from .children import start_python
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
@@ -108,7 +109,7 @@ class _Team(Generic[Task, Answer]):
                     self._add_helper()
 
     def _add_helper(self) -> None:
-        helper = subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        helper = start_python(["-P", "-X", "utf8", "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         feeder = threading.Thread(target=self._feed, args=[helper], daemon=True)
         self._helpers.append((helper, feeder))
         feeder.start()

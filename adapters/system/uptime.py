@@ -9,15 +9,23 @@ from pathlib import Path
 
 from ...domain.clock import Uptime
 
+if sys.platform == "win32":
+    from . import windows
+
+    awake_s = windows.awake_s  # There the monotonic clock counts sleep.
+else:
+    awake_s = time.monotonic  # It is the same in every process, and does not count sleep.
+
 
 def uptime() -> Uptime:
-    # On Linux and macOS, the monotonic clock is the same in every process, and does not count sleep.
-    return Uptime(socket.gethostname(), _boot(), time.monotonic())
+    return Uptime(socket.gethostname(), _boot(), awake_s())
 
 
 @cache
 def _boot() -> str:
     """The time of the boot would not do as its name, because it moves whenever the clock is set."""
+    if sys.platform == "win32":
+        return windows.boot_name()
     if sys.platform == "darwin":
         return subprocess.check_output(["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"], text=True).strip()
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from .. import files as rules
+from .. import windows_paths
 from ..access import Caller, Role, RoleTo, role_to_store_file
 from ..arguments import Folder, map_files, plain
 from ..errors import Code, Failure
@@ -35,6 +36,7 @@ def lies_within(paths: Paths, real_path: Path, folders: Iterable[Path]) -> bool:
 def resolve(paths: Paths, scope: FileScope, given: str | Path) -> Path:
     """The real, absolute path that a caller means, whether or not anything is there."""
     path = Path(given) if scope.confined else paths.expand_home(Path(given))
+    windows_paths.check(scope.folder / path, scope.folder)
     real_path = paths.real(scope.folder / path)
     if scope.confined and not lies_within(paths, real_path, [scope.folder]):
         raise Failure(
@@ -123,7 +125,7 @@ class Files:
         folder = self.scope(caller, RoleTo.ADD_FILE).folder
         if not (name and name.isprintable()):
             raise Failure(Code.INVALID_ARGUMENT, "Give a path, in printable characters.")
-        target = self.disk.real(folder / self.disk.expand_home(Path(name)))
+        target = resolve(self.disk, FileScope(folder, confined=False), name)
         if not lies_within(self.disk, target, [folder]):
             raise Failure(
                 Code.FORBIDDEN,

@@ -1,7 +1,6 @@
 """Builds a process's services from its settings."""
 
 import os
-import time
 import uuid
 from contextlib import nullcontext, suppress
 from functools import cached_property, partial
@@ -15,6 +14,7 @@ from ...adapters.processes.slurm.commands import Resources, Slurm, SlurmError
 from ...adapters.processes.slurm.executor import SlurmProcesses
 from ...adapters.processes.worker_registry import WorkerRegistry
 from ...adapters.processes.workspace import Databases, FolderWorkspaces
+from ...adapters.system.uptime import awake_s
 from ...domain.access import PERSONAL
 from ...domain.errors import Code, Failure, Unavailable, WrongSchema
 from ...domain.jobs.job import NO_LIMIT, OPEN, Executor, Selection
@@ -161,7 +161,7 @@ class App:
             workspaces=workspaces,
             executors={Executor.LOCAL: self.local_processes, Executor.SLURM: self.slurm_processes},
             runtime=self._runtimes.of,
-            awake_s=time.monotonic,
+            awake_s=awake_s,
             lease_s=settings.lease_seconds,
             heartbeat_s=settings.renewal_seconds(),
         )

@@ -8,6 +8,8 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+import attrs
+
 from ...adapters.flow import catalogue as flow
 from ...adapters.processes import runner
 from ...adapters.processes.job_folder import EntryPoint
@@ -20,6 +22,7 @@ from ...ports.calculation import Calculation
 from ..settings import Declared, Settings
 
 EXAMPLES = Path(water.__file__).with_name("example")
+FLOW_NEEDS_LINUX = "OPM Flow needs Linux. Run Forebay in WSL2, or use a team server."
 _SWEEP_SUMMARY = "forebay.adapters.sweeps.summary:run_sweep"  # The job with which every sweep ends.
 
 
@@ -27,8 +30,19 @@ _SWEEP_SUMMARY = "forebay.adapters.sweeps.summary:run_sweep"  # The job with whi
 def built_in() -> tuple[Calculation, ...]:
     return (
         *water.CALCULATIONS,
-        *(flow.CALCULATIONS if find_spec("resfo") else ()),
+        *(map(_unless_on_windows, flow.CALCULATIONS) if find_spec("resfo") else ()),
     )
+
+
+def _unless_on_windows(calculation: Calculation) -> Calculation:
+    """On Windows a Flow tool is still listed, so that whoever looks for it learns what it needs."""
+    if sys.platform == "win32":
+        return attrs.evolve(calculation, description=FLOW_NEEDS_LINUX, follow=_refuse_flow)
+    return calculation
+
+
+def _refuse_flow(*_: object) -> None:
+    raise Failure(Code.INVALID_ARGUMENT, FLOW_NEEDS_LINUX)
 
 
 def entry_points(settings: Settings) -> dict[str, EntryPoint]:

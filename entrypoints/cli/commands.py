@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import sys
 from pathlib import Path
 
 import click
@@ -34,6 +35,8 @@ def serve(folder: Path | None, http: bool, host: str, port: int, workers: int) -
     """Serve MCP over stdio, or over HTTP at /mcp."""
     logs.start()
     if http:
+        if sys.platform == "win32":
+            raise click.UsageError("The team server needs Linux. Its clients can run on Windows.")
         if folder:
             raise click.UsageError("Over HTTP each project has its own folder: see `forebay admin add-project`.")
         from ..http.app import serve_http

@@ -20,6 +20,7 @@ from ..bootstrap.app import App
 from ..bootstrap.sessions import matching_version
 from ..tools.context import ToolContext
 from ..tools.registry import build_dispatcher
+from ..worker.on_demand import warning_if_tied
 
 
 @click.command()
@@ -47,6 +48,8 @@ def doctor() -> None:
         except Failure as failure:
             healthy = False
             click.echo(f"FAIL  {name}: {failure.message}")
+    if warning := warning_if_tied(app):
+        click.echo(f"WARN  worker: {warning}")
     app.close()
     sys.exit(0 if healthy else 1)
 
@@ -99,6 +102,8 @@ def _slurm(app: App) -> str:
 
 
 def _flow(app: App) -> str:
+    if sys.platform == "win32":
+        return f"not available (optional). {catalogue.FLOW_NEEDS_LINUX}"
     engine = shutil.which("flow") or (find_spec("opm") and "the opm-simulators package")
     return f"uses {engine}" if engine and find_spec("resfo") else "not installed (optional: the extra `flow`)"
 

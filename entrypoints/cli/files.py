@@ -30,7 +30,8 @@ def upload(source: Path, name: str | None, overwrite: bool, url: str | None) -> 
     entries = list_local_folder(source) if source.is_dir() else None
     route = "/files" if entries is None else "/folders"
     size = source.stat().st_size if entries is None else sum(entry.size or 0 for entry in entries)
-    asked = {"path": name or Path(os.path.abspath(source)).name, "overwrite": overwrite, "bytes": size}  # noqa: PTH100
+    path = name.replace(os.sep, "/") if name else Path(os.path.abspath(source)).name  # noqa: PTH100
+    asked = {"path": path, "overwrite": overwrite, "bytes": size}
     request("PUT", url, route, token(), params=asked | {"dry_run": True})  # So that a refusal comes at once.
     with source.open("rb") if entries is None else folder_archive.packed(entries) as content:
         click.echo(request("PUT", url, route, token(), params=asked, content=content).json()["path"])

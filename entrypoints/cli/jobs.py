@@ -165,6 +165,8 @@ async def _await_job(client: ToolClient, job: dict[str, Any]) -> dict[str, Any]:
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
     click.echo(f"job {job['job_id']}", err=True)
+    if "warning" in job:
+        click.echo(job["warning"], err=True)
     columns = (
         BarColumn(),
         TaskProgressColumn(),

@@ -33,8 +33,9 @@ async def _play(server: StdioServerParameters, arguments: dict[str, Any], output
         while job["status"] == Status.QUEUED:
             job = await data(client, "get_calculation_job", {"job_id": job["job_id"], "wait_seconds": 0.02})
         for process in psutil.Process().children():
-            process.kill()
-            click.echo(f"2. Killed the server (process {process.pid}) with SIGKILL. The job's status: {job['status']}.")
+            if "serve" in process.cmdline():
+                process.kill()
+                click.echo(f"2. Killed the server (process {process.pid}) outright. The job's status: {job['status']}.")
     async with connected(server) as client:
         again = await data(client, "run_simulation", arguments)
         same = "the same job" if again["job_id"] == job["job_id"] else "ANOTHER job"

@@ -1,8 +1,8 @@
 """A throwaway store with a worker, so that a demo touches nothing of the user's and leaves nothing running."""
 
-import os
 import sys
 import tempfile
+import time
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,35 +10,38 @@ from pathlib import Path
 import psutil
 from mcp import StdioServerParameters
 
+from ...adapters.system.removal import remove
 from .. import settings
 from ..bootstrap.app import App
+from ..worker.on_demand import OnDemand
 
 
 @contextmanager
 def sandbox(folder: Path) -> Generator[StdioServerParameters]:
     """How to start a server on that store, with `folder` as its working folder."""
-    with tempfile.TemporaryDirectory(prefix="forebay-demo-") as home:
-        config = Path(home, "forebay.toml")
-        config.touch()
-        own = {"FOREBAY_HOME": home, "FOREBAY_CONFIG": str(config)}
-        passed = {name: os.environ[name] for name in ("PYTHONPATH",) if name in os.environ}
-        try:
-            yield StdioServerParameters(
-                command=sys.executable,
-                args=["-P", "-m", "forebay.entrypoints", "serve", "--folder", str(folder)],
-                env=own | passed,
-            )
-        finally:
-            _stop_worker(App.open(settings.load(own)))
+    home = Path(tempfile.mkdtemp(prefix="forebay-demo-"))
+    config = home / "forebay.toml"
+    config.touch()
+    own = {"FOREBAY_HOME": str(home), "FOREBAY_CONFIG": str(config)}
+    app = App.open(settings.load(own))
+    environment = app.settings.environment_of_jobs() | own
+    try:
+        # On Windows the MCP SDK's client ends all that its server has started, so the server must find a worker.
+        OnDemand(app, environment).ensure(app.settings)
+        yield StdioServerParameters(
+            command=sys.executable,
+            args=["-P", "-m", "forebay.entrypoints", "serve", "--folder", str(folder)],
+            env=environment,
+        )
+    finally:
+        _stop_worker(app)
+        remove(home)
 
 
 def _stop_worker(app: App) -> None:
-    report = app.jobs.queries.worker()
-    if report and app.stores.main.supervised():
-        with suppress(psutil.NoSuchProcess):
-            worker = psutil.Process(report.pid)
-            while app.stores.main.supervised():  # A second signal stops a job that is still running.
-                worker.terminate()
-                with suppress(psutil.TimeoutExpired):
-                    worker.wait(0.1)
+    while app.workers.is_any_alive():
+        if report := app.jobs.queries.worker():
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(report.pid).terminate()  # A second signal stops a job that is still running.
+        time.sleep(0.1)
     app.close()

@@ -15,7 +15,7 @@ from .. import settings
 from ..bootstrap.app import App
 from ..settings import Settings
 from ..worker.collector import Collector
-from ..worker.on_demand import OnDemand
+from ..worker.on_demand import OnDemand, warning_if_tied
 from .views import job_view
 from .waiting import JobWaiter
 
@@ -68,6 +68,9 @@ class ToolContext:
         view = job_view(job, folder, position)
         if job.open:
             self.ensure_worker()
+            with suppress(OSError):
+                if self._on_demand and (warning := warning_if_tied(self.app)):
+                    view["warning"] = warning
         if job.purged:
             self.free_space(job.caller)
         has_lapsed = job.lease_expires_at and job.lease_expires_at < datetime.now(UTC)

@@ -18,6 +18,7 @@ from enum import Enum, auto
 
 import attrs
 
+from ...adapters.system import signals
 from ...domain.access import Project
 from ...domain.errors import Code, Failure, StoreGone, Unavailable, WrongSchema
 from ...domain.jobs.job import STOP_GRACE_S, Executor, Job, Status
@@ -117,8 +118,8 @@ class Worker:
 
     def _catch_signals(self) -> None:
         numbers = [signal.SIGTERM, signal.SIGINT]
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Under nohup it stays ignored.
-            numbers.append(signal.SIGHUP)
+        if signal.getsignal(signals.HANG_UP) != signal.SIG_IGN:  # Under nohup it stays ignored.
+            numbers.append(signals.HANG_UP)
         for number in numbers:
             signal.signal(number, lambda *_: self._events.put(_Event.SIGNAL))
 
@@ -294,6 +295,11 @@ class Worker:
 def run_in_foreground(app: App) -> None:
     """Run `forebay worker`."""
     worker = Worker(app)
+    if app.workers.is_tied_to_host():
+        _log.info("waiting for the worker that is tied to a host to finish its running jobs")
+    while app.workers.is_tied_to_host() and not worker.take_over():
+        app.workers.want("foreground")  # No on-demand worker has this name, so that one makes way.
+        time.sleep(0.1)
     for _ in range(5):  # A worker that was killed a moment ago may not have lost its lock yet.
         if worker.take_over():
             worker.run()

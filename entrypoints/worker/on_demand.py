@@ -6,11 +6,12 @@ the first moment at which it runs no job. Until then it fills every free slot, u
 """
 
 import os
+import shutil
 import sys
+import sysconfig
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import contextmanager
-from typing import IO
 
 import attrs
 
@@ -31,6 +32,7 @@ class OnDemand:
     """A server's means of having its jobs run as it has submitted them."""
 
     app: App
+    environment: Mapping[str, str] = os.environ  # The worker's, with any settings in it.
 
     @contextmanager
     def admitting(self, current: Settings) -> Generator[str]:
@@ -59,14 +61,26 @@ class OnDemand:
             if not workers.is_another_alive(name) and self.app.stores.main.supervised():
                 return  # Somebody runs `forebay worker`.
             workers.want(name)
-            workers.launch([sys.executable, "-P", "-m", _MODULE, name], self._environment(current), reservation)
+            workers.launch(name, [sys.executable, "-P", "-m", _MODULE, name], self._environment(current))
 
     def _environment(self, current: Settings) -> dict[str, str]:
         # The worker has another working directory, so it gets absolute paths.
         paths = {"FOREBAY_HOME": str(self.app.settings.home)}
-        if os.environ.get("FOREBAY_CONFIG"):
-            paths["FOREBAY_CONFIG"] = str(settings.config_file())
-        return os.environ | current.environment_of_jobs() | paths
+        if self.environment.get("FOREBAY_CONFIG"):
+            paths["FOREBAY_CONFIG"] = str(settings.config_file(self.environment))
+        return {**self.environment, **current.environment_of_jobs(), **paths}
+
+
+def warning_if_tied(app: App) -> str | None:
+    """What to tell the user if the worker could not be set free from the host that started it."""
+    if not app.workers.is_tied_to_host():
+        return None
+    program = shutil.which("forebay", path=sysconfig.get_path("scripts")) or "forebay"
+    home = f", with FOREBAY_HOME set to {app.settings.home}," if os.environ.get("FOREBAY_HOME") else ""
+    return (
+        "Windows would not let the worker leave the program that started it, so closing that program may interrupt "
+        f"running jobs. For a worker that lasts, run `{program} worker`{home} in a terminal, and leave that open."
+    )
 
 
 def _worker_name(current: Settings) -> str:
@@ -97,12 +111,12 @@ def _take_over(app: App, worker: Worker, name: str) -> bool:
     return True
 
 
-def _serve(name: str, reservation: IO[bytes]) -> None:
+def _serve(name: str) -> None:
     logs.start()
     current = settings.load()
     app = App.open(current)
     worker = Worker(app, lambda: _demand(app, name))
-    with reservation:
+    with app.workers.living(name):
         if not _take_over(app, worker, name):
             return
         worker.run()
@@ -113,4 +127,4 @@ def _serve(name: str, reservation: IO[bytes]) -> None:
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1], os.fdopen(int(sys.argv[2]), "ab"))
+    _serve(sys.argv[1])

@@ -18,6 +18,7 @@ from forebay.entrypoints.settings import Settings
 from forebay.ports.calculation import Calculation
 from support.failures import fails
 from support.inputs import staged_inputs
+from support.platforms import with_links
 
 
 def declared(toml):
@@ -172,6 +173,7 @@ def taken(case, confined=False):
         return {file.path.removeprefix(str(case)): b"".join(staged.content(file)) for file in inputs}
 
 
+@with_links
 @pytest.mark.parametrize("confined", [False, True])
 def test_a_link_in_a_folder_is_followed_only_within_the_project(case, tmp_path, confined):
     (case.parent / "mesh").mkdir()

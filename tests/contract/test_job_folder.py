@@ -20,8 +20,10 @@ from forebay.domain.results.reader import Result
 from forebay.domain.results.writer import pack
 from forebay.domain.writes import hashed
 from support.failures import fails
+from support.platforms import with_links
 
-SAVE_IN_PLACE = Program(("sh", "-c", 'cat "$0"; echo ruined > "$0"', "{model}"), {"model": "file"})
+PRINT_AND_RUIN = "import sys; print(open(sys.argv[1]).read(), end=''); open(sys.argv[1], 'w').write('ruined')"
+SAVE_IN_PLACE = Program((sys.executable, "-c", PRINT_AND_RUIN, "{model}"), {"model": "file"})
 
 
 @pytest.fixture
@@ -46,12 +48,12 @@ def write_task_as_release_0_1_0_did(workspace, function):
     (workspace.path / "task.json").write_text(json.dumps(task))
 
 
-@pytest.mark.parametrize("linked_by_an_earlier_release", [False, True])
+@pytest.mark.parametrize("linked_by_an_earlier_release", [False, pytest.param(True, marks=with_links)])
 def test_a_program_that_saves_in_place_never_touches_the_users_file(workspace, tmp_path, linked_by_an_earlier_release):
     original = tmp_path / "model.txt"
     prepare_with_a_file_too_big_for_the_store(workspace, original)
     if linked_by_an_earlier_release:
-        link = job_folder.input_copy(workspace.path, str(original))
+        (link,) = job_folder.input_copies(workspace.path, [hashed(str(original), [])]).values()
         link.parent.mkdir(parents=True)
         link.symlink_to(original)
     assert run(workspace) == Outcome(End.COMPLETED)
@@ -59,6 +61,7 @@ def test_a_program_that_saves_in_place_never_touches_the_users_file(workspace, t
     assert original.read_text() == "model"
 
 
+@with_links
 @pytest.mark.parametrize("status", [0, 1])
 def test_a_team_members_program_keeps_nothing_through_a_link_out_of_its_folder_or_too_deep_in_it(tmp_path, status):
     (tmp_path / "other").mkdir()

@@ -1,7 +1,6 @@
 """What every adapter of process control promises. A rig supplies the set-up, and plays the job's part."""
 
 import json
-import os
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,12 +16,15 @@ from forebay.domain.errors import Code
 from forebay.domain.jobs.attempt import Attempt, End, Outcome
 from forebay.domain.jobs.job import Executor, Progress, Request
 from forebay.domain.results.reader import Result
+from forebay.entrypoints.settings import Settings
+from support.platforms import on_linux
 from support.site import Marks
-from support.slurm import running_slurm
 from support.waiting import alive, until
 
 LONG_S = 3600
-ENVIRONMENT = {"PATH": os.environ["PATH"], "PYTHONPATH": str(Path(__file__).parents[1])}
+ENVIRONMENT = Settings().environment_of_jobs() | {"PYTHONPATH": str(Path(__file__).parents[1])}
+FORKS = pytest.param("fork", marks=on_linux("only Linux forks its jobs"))
+SLURM = pytest.param("slurm", marks=on_linux("Slurm needs Linux"))
 JOB = """
 from support.samples import Hold, hold
 hold(Hold(marks, daemon="ignore" if stubborn else "obey", ignore_sigterm=stubborn), context)
@@ -127,11 +129,13 @@ class RealRig(Rig):
 
 @pytest.fixture(scope="module")
 def slurm():
+    from support.slurm import running_slurm
+
     with running_slurm() as cluster:
         yield cluster
 
 
-@pytest.fixture(params=["memory", "memory cluster", "local", "slurm"])
+@pytest.fixture(params=["memory", "memory cluster", FORKS, "spare", SLURM])
 def rig(request, tmp_path):
     def on_slurm():
         return SlurmProcesses(
@@ -141,10 +145,13 @@ def rig(request, tmp_path):
             poll_s=0.2,
         )
 
+    def locally():
+        return LocalProcesses(ENVIRONMENT, forks=request.param == "fork")
+
     if request.param.startswith("memory"):
         made = MemoryRig(local=request.param == "memory")
     else:
-        made = RealRig(tmp_path, on_slurm if request.param == "slurm" else lambda: LocalProcesses(ENVIRONMENT))
+        made = RealRig(tmp_path, on_slurm if request.param == "slurm" else locally)
     with made:
         yield made
 
@@ -217,14 +224,14 @@ def test_an_outcome_does_not_change(rig):
         assert process.wait(0) == outcome
 
 
-@pytest.mark.parametrize("rig", ["memory cluster", "slurm"], indirect=True)
+@pytest.mark.parametrize("rig", ["memory cluster", SLURM], indirect=True)
 def test_a_cluster_job_that_has_begun_waits_for_nothing_and_knows_for_how_long_it_has_run(rig):
     _, process = rig.running()
     assert process.waiting() is None
     assert process.ran_s() >= 0
 
 
-@pytest.mark.parametrize("rig", ["memory", "local"], indirect=True)
+@pytest.mark.parametrize("rig", ["memory", FORKS, "spare"], indirect=True)
 def test_a_local_job_is_stopped_when_its_lease_runs_out_unless_that_is_renewed(rig):
     renewed = rig.processes.start(rig.prepare(), "script", 1.5, lease_s=1)
     renewed.renew(LONG_S)

@@ -20,6 +20,7 @@ from forebay.domain.services.files import Files
 from forebay.domain.writes import Draft, Saved
 from forebay.ports.calculation import Calculation
 from support.failures import fails
+from support.platforms import native, native_pattern
 from support.values import ADA, LIMITS, at
 
 TERMS = Terms(LIMITS)
@@ -88,14 +89,14 @@ def save_scenario(world, name, content):
 
 def test_a_job_is_stored_with_absolute_paths_its_terms_and_its_files_as_they_were(world, calculations, disk):
     job = calculations.submit(call("a.csv", "x/../a.csv"), TERMS, "op").job
-    disk.files[Path("/north/a.csv")] = b"edited"
+    disk.files[Path(native("/north/a.csv"))] = b"edited"
     world.worker().tick()
 
-    assert job.request.arguments == {"files": ["/north/a.csv", "/north/a.csv"]}
+    assert job.request.arguments == {"files": [native("/north/a.csv"), native("/north/a.csv")]}
     assert (job.request.tool, job.operation_id) == ("read", "op")
     assert Terms(job.limits, job.request.declaration) == TERMS
-    assert world.processes[job.id].folder.inputs == {"/north/a.csv": b"aaa"}
-    assert not any(path.is_relative_to("/spool") for path in disk.files)
+    assert world.processes[job.id].folder.inputs == {native("/north/a.csv"): b"aaa"}
+    assert not any(path.is_relative_to(native("/spool")) for path in disk.files)
 
 
 def test_a_job_is_stored_with_the_declaration_that_it_was_submitted_under(calculations):
@@ -108,7 +109,9 @@ def test_a_retry_finds_its_job_after_the_file_has_gone_and_a_new_call_does_not(c
     del disk.files[Path("/north/a.csv")]
     again = calculations.submit(call("a.csv"), TERMS, "op")
     assert (again.job, again.repeated) == (first, True)
-    with fails(Code.NOT_FOUND, match="no readable file /north/a.csv. Relative paths start at the project folder"):
+    with fails(
+        Code.NOT_FOUND, match=native_pattern("no readable file /north/a.csv. Relative paths start at the project")
+    ):
         calculations.submit(call("a.csv"), TERMS, "another")
 
 
@@ -141,14 +144,14 @@ def test_a_worker_is_asked_for_before_the_job_exists_and_not_for_a_missing_file(
 @pytest.mark.parametrize("path", ["/south/secret.csv", "../south/secret.csv", "link", "chain", "/northern/a.csv"])
 def test_a_member_reaches_nothing_outside_the_project_folder(calculations, disk, path):
     disk.links = {Path("/north/link"): Path("/south/secret.csv"), Path("/north/chain"): Path("/north/link")}
-    with fails(Code.FORBIDDEN, match=f"{path} is outside the project folder"):
+    with fails(Code.FORBIDDEN, match=f"{native_pattern(path)} is outside the project folder"):
         answer(calculations, call(path))
 
 
 def test_only_the_local_user_reaches_every_file_and_has_a_home_folder(calculations, disk):
     disk.files[Path("/home/own.csv")] = b"own"
     texts, _ = answer(calculations, call("a.csv", "/south/secret.csv", "~/own.csv", caller=LOCAL))
-    assert texts == {"/north/a.csv": "aaa", "/south/secret.csv": "s", "/home/own.csv": "own"}
+    assert texts == {native("/north/a.csv"): "aaa", native("/south/secret.csv"): "s", native("/home/own.csv"): "own"}
     with fails(Code.NOT_FOUND, match="Relative paths start at /north"):
         answer(calculations, call("missing.csv", caller=LOCAL))
     with fails(Code.NOT_FOUND, match="/north/~/own.csv"):
@@ -158,7 +161,7 @@ def test_only_the_local_user_reaches_every_file_and_has_a_home_folder(calculatio
 def test_a_scenario_that_is_named_twice_keeps_its_own_content(world, calculations):
     save_scenario(world, "A", b"network")
     texts, _ = answer(calculations, call("scenario:A", "scenario:A", "a.csv"))
-    assert texts == {"/scenario:A.inp": "network", "/north/a.csv": "aaa"}
+    assert texts == {native("/scenario:A.inp"): "network", native("/north/a.csv"): "aaa"}
     with fails(Code.NOT_FOUND, match="No scenario is saved as 'B'"):
         answer(calculations, call("scenario:B"))
 
@@ -167,7 +170,7 @@ def test_a_job_gets_a_copy_of_the_scenario_that_it_names(world, calculations):
     save_scenario(world, "A", b"network")
     job = calculations.submit(call("scenario:A"), TERMS, None).job
     world.worker().tick()
-    assert world.processes[job.id].folder.inputs == {"/scenario:A.inp": b"network"}
+    assert world.processes[job.id].folder.inputs == {native("/scenario:A.inp"): b"network"}
 
 
 def test_the_files_that_a_file_refers_to_are_kept_under_the_same_confinement(calculations, disk):
@@ -179,7 +182,7 @@ def test_the_files_that_a_file_refers_to_are_kept_under_the_same_confinement(cal
 
         return call("a.csv", follow=follow)
 
-    assert answer(calculations, including("b.csv"))[0] == {"/north/a.csv": "aaa", "/north/b.csv": "bb"}
+    assert answer(calculations, including("b.csv"))[0] == {native("/north/a.csv"): "aaa", native("/north/b.csv"): "bb"}
     with fails(Code.FORBIDDEN):
         answer(calculations, including("../south/secret.csv"))
 
@@ -243,7 +246,7 @@ def test_calls_with_a_run_id_belong_to_its_investigation(world, calculations, ru
     assert answer(calculations, call("a.csv"))[1] is None
     _, evidence_id = answer(calculations, in_run)
     (evidence,) = world.investigations.get(ADA, investigation.id)[1]
-    assert (evidence.id, evidence.request.arguments) == (evidence_id, {"files": ["/north/a.csv"]})
+    assert (evidence.id, evidence.request.arguments) == (evidence_id, {"files": [native("/north/a.csv")]})
     assert runs.limits_s == [9, 9]
 
 

@@ -9,6 +9,7 @@ from forebay.domain.access import Project
 from forebay.domain.errors import Effect
 from forebay.domain.jobs.job import Executor, Status
 from forebay.domain.jobs.worker_status import WorkerReport, why_not_starting
+from support.platforms import native
 from support.values import ADA, at
 from support.world import BOB, CAT, HEARTBEAT_S, LEASE_S, outage
 
@@ -176,4 +177,4 @@ def test_a_worker_reports_what_holds_it_up(world):
     worker.supervisor.report("host", 7, "setup", draining=True)
     report = world.jobs.queries.worker()
     assert report == WorkerReport(at(0), "host", 7, "setup", True, ("north",), worker.supervisor.blocked, {}, at(0))
-    assert "/stray" in why_not_starting(report, "north", "setup")
+    assert native("/stray") in why_not_starting(report, "north", "setup")

@@ -7,6 +7,7 @@ from forebay.domain.errors import Code, Unavailable
 from forebay.domain.jobs import lifecycle
 from forebay.domain.jobs.attempt import Attempt, End, Outcome
 from forebay.domain.jobs.job import Executor, Status
+from support.platforms import native
 from support.values import ADA, LIMITS, at
 from support.world import CAT, LEASE_S, Death, disk_full, outage
 
@@ -192,7 +193,7 @@ def test_a_folder_that_does_not_match_the_store_is_left_alone_and_stops_claims(
     assert list(worker.supervisor.blocked) == [scope]
     assert list(world.workspaces.folders) == [attempt]
     assert world.starts(waiting) == 0
-    assert f"/memory/{attempt.job_id}" in worker.supervisor.blocked[scope]
+    assert native(f"/memory/{attempt.job_id}") in worker.supervisor.blocked[scope]
 
 
 def test_a_worker_does_not_write_off_its_own_job_that_has_no_folder_yet(world):

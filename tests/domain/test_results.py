@@ -21,6 +21,7 @@ from forebay.domain.results.paging import Page
 from forebay.domain.results.reader import IMAGE_BYTES_MAX, Image, Result
 from forebay.domain.results.writer import escape, pack
 from support.failures import fails
+from support.platforms import native
 
 
 class Packed(Result):
@@ -245,7 +246,7 @@ def test_common_python_values_become_json():
         )
     }
     result = Packed(given)
-    assert result.get("1") == ["/a", "2027-01-02", "a", 3, {"x": [str(2**63)]}, "\\udc80", True, 2**63 - 1]
+    assert result.get("1") == [native("/a"), "2027-01-02", "a", 3, {"x": [str(2**63)]}, "\\udc80", True, 2**63 - 1]
     assert result.overview() == {"summary": {}, "warnings": [], "paths": ["/1"]}
 
 

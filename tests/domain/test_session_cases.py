@@ -19,6 +19,7 @@ from forebay.domain.sessions.cases import Contents, Shown, Statistics, Vector, k
 from forebay.domain.sessions.records import Owner
 from forebay.domain.sessions.references import ObjectKind, ProjectObject
 from support.failures import fails
+from support.platforms import native, native_pattern
 from support.values import at
 
 DATES = [at(0), at(1), at(2)]
@@ -144,7 +145,7 @@ def test_a_new_case_or_view_comes_with_its_reference_and_the_new_state(cases, em
     loaded = cases.load(empty, "A.EGRID")
     case = loaded.state.resolve(loaded.value, ObjectKind.CASE)
     made = cases.create_view(loaded.value)
-    assert (case.path, made.state) == ("/north/A.EGRID", cases.sessions.inspect(empty.session_id))
+    assert (case.path, made.state) == (native("/north/A.EGRID"), cases.sessions.inspect(empty.session_id))
     assert made.state.case_of(made.state.resolve(made.value, ObjectKind.VIEW)) == case
     with fails(Code.STALE_REFERENCE):
         cases.create_view(loaded.value)
@@ -154,7 +155,7 @@ def test_a_new_case_or_view_comes_with_its_reference_and_the_new_state(cases, em
     ("path", "code", "words"),
     [
         ("A.DATA", Code.INVALID_ARGUMENT, r"A.DATA is not a grid file \(.EGRID, .GRID, "),
-        ("none.EGRID", Code.NOT_FOUND, "/north/none.EGRID"),
+        ("none.EGRID", Code.NOT_FOUND, native_pattern("/north/none.EGRID")),
         ("/south/C.EGRID", Code.FORBIDDEN, "outside the project folder"),
     ],
 )
@@ -300,7 +301,7 @@ def test_steps_count_from_either_end():
 def test_a_jobs_output_is_copied_to_the_archive_once_and_loaded_from_there(cases, empty):
     root = pack({}, {"RUN.EGRID": {"bytes": 0}}, None)
     first = cases.load_output(empty, "job1", lambda: Result(lambda blob, offset, length: root))
-    assert first.state.objects[first.value].path == "/archive/cases/job1/RUN.EGRID"
+    assert first.state.objects[first.value].path == native("/archive/cases/job1/RUN.EGRID")
     again = cases.load_output(first.state.context, "job1", lambda: pytest.fail("The result may have expired by now."))
     assert again.state.objects[again.value].path == "/archive/cases/job1/RUN.EGRID"
 

@@ -12,6 +12,7 @@ from forebay.domain.sessions.connection import Connection, ConnectionState, Endp
 from forebay.domain.sessions.records import NAME_LENGTH_MAX, ProcessId, Session
 from forebay.domain.sessions.references import ObjectKind, ProjectObject, ProjectSnapshot
 from support.failures import fails
+from support.platforms import native, native_pattern
 from support.sessions import ANN, new_service
 from support.values import at
 
@@ -170,7 +171,7 @@ def test_sessions_and_checkpoints_are_dated_and_listed_newest_first(sessions, st
     assert sessions.list() == [Session(new.session_id, "north", "ann", "new", at(1)), sessions.get(old.session_id)]
     assert checkpoints.list(old.session_id) == [second, first.value]
     assert (second.name, second.created_at) == ("second", at(1))
-    assert second.path == f"/archive/checkpoints/{second.checkpoint_id}.rsp"
+    assert second.path == native(f"/archive/checkpoints/{second.checkpoint_id}.rsp")
     for name in (" ", "x" * (NAME_LENGTH_MAX + 1)):
         with fails(Code.INVALID_ARGUMENT):
             sessions.create(name)
@@ -226,7 +227,7 @@ def test_an_application_that_does_not_answer_is_let_go_and_a_launched_one_is_nam
     session_id = sessions.create("study").session_id
     monkeypatch.setattr(MemoryApplication, "observe", raises(TimeoutError()))
     monkeypatch.setattr(MemoryApplication, "endpoint", Endpoint(50051, ProcessId(7, "now"), "memory", Path("/log")))
-    with fails(Code.BUSY, Effect.UNKNOWN, match="process 7 on port 50051, with its log in /log.* did not answer"):
+    with fails(Code.BUSY, Effect.UNKNOWN, match="process 7 on port 50051, with its log in .log.* did not answer"):
         sessions.launch(session_id)
     with fails(Code.BUSY):
         sessions.attach(session_id, 50051)
@@ -341,7 +342,7 @@ def test_a_save_replaces_a_file_only_if_told_to_and_needs_a_folder(sessions, sta
             sessions.save_project(saved.context, path)
     saved = sessions.save_project(saved.context, "a.rsp", overwrite=True)
     world.processes[0].saves_nothing = True
-    with fails(Code.LOST_CONNECTION, Effect.UNKNOWN, match="/a.rsp is missing, unchanged"):
+    with fails(Code.LOST_CONNECTION, Effect.UNKNOWN, match=native_pattern("/a.rsp is missing, unchanged")):
         sessions.save_project(saved.context, "a.rsp", overwrite=True)
 
 
@@ -357,7 +358,7 @@ def test_a_project_that_was_edited_during_its_save_does_not_count_as_saved(sessi
 def test_a_file_that_is_no_project_is_refused_before_the_project_is_given_up(sessions, state, world):
     world.files.write(Path("/grid"), None)
     for path, code in (("grid", Code.INVALID_INPUT), ("none", Code.NOT_FOUND)):
-        with fails(code, match=f"/{path}"):
+        with fails(code, match=native_pattern(f"/{path}")):
             sessions.open_project(state.context, path)
     assert sessions.inspect(state.context.session_id) == state
 

@@ -9,6 +9,7 @@ from forebay.domain.results import blobs, captions
 from forebay.domain.results.nodes import materialise
 from forebay.domain.sweeps import plan
 from support.failures import fails
+from support.platforms import native
 from support.sweeps import parts_of, submit_sweep
 from support.values import ADA, LIMITS
 from support.world import BOB, LEASE_S, World, lost_answer
@@ -121,7 +122,12 @@ def test_a_member_gets_only_its_own_files_as_they_were_submitted(world):
     world.collect()
     run_out(world, world.worker(), sweep)
     inputs = [world.processes[row["job_id"]].folder.inputs for row in rows_of(world, sweep)]
-    assert inputs == [{"/north/a": b"first"}, {"/north/b": b"second"}, {"/north/a": b"first"}, {}]
+    assert inputs == [
+        {native("/north/a"): b"first"},
+        {native("/north/b"): b"second"},
+        {native("/north/a"): b"first"},
+        {},
+    ]
 
 
 def test_a_repeated_call_gets_the_same_sweep_and_any_other_is_a_conflict(world):
@@ -240,7 +246,7 @@ def test_a_retry_runs_only_what_has_not_succeeded_and_outlives_the_first_sweep(w
         [1, 3, None],
         [3, None],
     ]
-    assert world.processes[parts_of(world, third)[0].id].folder.inputs == {"/north/a": b"input"}
+    assert world.processes[parts_of(world, third)[0].id].folder.inputs == {native("/north/a"): b"input"}
     assert [row["got"] for row in rows_of(world, third)] == [0, 1, 2, 3]
     assert len(world.jobs.result(ADA, third.id).result.get("curves")) == 4
     assert submit_sweep(world, operation_id="third", retry_of=second.id).job.id == third.id

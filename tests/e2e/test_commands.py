@@ -2,12 +2,11 @@
 
 import csv
 import json
-import os
 
 import pytest
 
 from forebay.domain.errors import Code
-from forebay.entrypoints import cli, settings
+from forebay.entrypoints import settings
 from support.calculations import shared
 from support.failures import fails
 from support.site import TOWN
@@ -68,12 +67,6 @@ def test_a_home_that_cannot_be_used_is_named(site):
 def test_the_demo_takes_another_network(site):
     assert "got the same job" in site.cli("demo", "--network", shared("water/networks/Net3.inp")).stdout
     assert (site.folder / "forebay-demo" / "pressure_map.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_windows_is_pointed_to_wsl2(monkeypatch):
-    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="WSL2"):  # noqa: PT012
-        patch.setattr(os, "name", "nt")
-        cli.main()
 
 
 def test_variables_override_the_file_whose_keys_may_be_spelled_like_them(tmp_path):

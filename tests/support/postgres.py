@@ -1,8 +1,6 @@
 """A throwaway PostgreSQL cluster on loopback."""
 
-import fcntl
 import os
-import pwd
 import secrets
 import shutil
 import signal
@@ -17,6 +15,7 @@ from urllib.parse import urlsplit
 import psutil
 import psycopg
 
+from forebay.adapters.system import locks
 from support.waiting import alive, until
 
 TEST_PREFIX = "forebay_test_"
@@ -33,8 +32,7 @@ def apt_install(*packages):
     """Whether Debian's packages could be installed, which takes root."""
     if os.geteuid() != 0 or not shutil.which("apt-get"):
         return False
-    with Path(tempfile.gettempdir(), "forebay-test-install.lock").open("w") as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+    with locks.holding(Path(tempfile.gettempdir(), "forebay-test-install.lock")):
         environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
         for command in (["update"], ["install", "--yes", "--no-install-recommends", *packages]):
             subprocess.run(["apt-get", "-qq", *command], env=environment, check=True)
@@ -45,6 +43,8 @@ def unprivileged():
     """Options for `subprocess`: PostgreSQL and PgBouncer refuse to run as root."""
     if os.geteuid() != 0:
         return {}
+    import pwd  # Windows has no such module.
+
     nobody = pwd.getpwnam("nobody")
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 

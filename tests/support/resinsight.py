@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from support.platforms import WINDOWS
 from support.waiting import until
 
 REAL = os.environ.get("FOREBAY_TEST_RESINSIGHT")
@@ -46,8 +47,13 @@ class Installation:
         self.executable = self.script()
 
     def script(self, *flags, how="exec"):
-        command = shlex.join([*([REAL] if REAL else [sys.executable, str(STANDIN)]), *flags])
+        words = [*([REAL] if REAL else [sys.executable, str(STANDIN)]), *flags]
         file = self.folder / f"ResInsight{len(list(self.folder.iterdir()))}"
+        if WINDOWS:
+            batch = file.with_suffix(".bat")
+            batch.write_text(f'@set "STANDIN_FOLDER={self.folder}"\n@{subprocess.list2cmdline(words)} %*\n')
+            return str(batch)
+        command = shlex.join(words)
         file.write_text(
             f"#!/bin/sh\nexport STANDIN_FOLDER={shlex.quote(str(self.folder))}\n"
             f'echo $$ >> "$STANDIN_FOLDER/pids"\n{how} {command} "$@"\n'

@@ -11,11 +11,16 @@ from typing import Any
 import attrs
 
 STUBBORN = """
-import os, signal, sys, time
+import os, signal, subprocess, sys, time
 signal.signal(signal.SIGTERM, signal.SIG_IGN if sys.argv[2] == "ignore" else signal.SIG_DFL)
-if os.fork():
+if sys.platform != "win32":
+    if os.fork():
+        os._exit(0)
+    os.setsid()
+elif os.environ.get("PATH"):  # It starts itself again, with no parent, no console and next to no variables.
+    subprocess.Popen([sys._base_executable, *sys.orig_argv[1:]], creationflags=subprocess.DETACHED_PROCESS,
+                     env={"SYSTEMROOT": os.environ["SYSTEMROOT"], "PATH": ""})
     os._exit(0)
-os.setsid()
 open(sys.argv[1] + "/pid-%d" % os.getpid(), "w").close()
 time.sleep(600)
 """

@@ -28,7 +28,7 @@ from support.postgres import free_port
 from support.waiting import alive, until
 
 TOWN = EXAMPLES / "town.inp"
-FOREBAY = str(Path(sys.executable).with_name("forebay"))
+FOREBAY = str(Path(sys.executable).with_stem("forebay").with_suffix(".exe" if sys.platform == "win32" else ""))
 SAMPLES = "".join(
     f'[calculations.{name}]\nfunction = "support.samples:{name}"\n' for name in ("echo", "hold", "script")
 )
@@ -149,7 +149,7 @@ class Site(ExitStack):
         self.environment |= {f"FOREBAY_{name.upper()}": str(value) for name, value in values.items()}
 
     def declare(self, toml):
-        self.config.write_text(self.config.read_text() + toml)
+        self.config.write_text(self.config.read_text("utf-8") + toml, "utf-8")
 
     def marks(self):
         return Marks(self.root / f"marks-{next(self._numbers)}")

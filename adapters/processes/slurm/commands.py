@@ -90,7 +90,10 @@ class Slurm:
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = {name: environment[name] for name in _PASSED_VARIABLES if name in environment}
-        self._own_jobs = f"--user={os.getuid()}"
+
+    @property
+    def _own_jobs(self) -> str:
+        return f"--user={os.getuid()}"  # Every worker makes this class, and Windows has no such number.
 
     def submit(self, name: str, options: Sequence[str], script: Path, output: Path) -> None:
         """Submit a batch job. The script stays where it is, so Slurm's records hold only its path."""

@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 
 from ....domain.errors import Code, Failure
+from ...system import paths
+from ...system.removal import remove
 from ..network.engine_input import engine_input
 from ..network.inp_errors import explain, refusal
 from ..network.model import Floats
@@ -43,29 +45,46 @@ class EpanetProject:
         self.handle = ctypes.c_void_p()
         self.solver_is_open = False
         self.input = engine_input(text)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            model = Path(scratch, "model.inp")
-            report = Path(scratch, "report.txt")
+        self._scratch = Path(tempfile.mkdtemp(dir=folder)).absolute()
+        model = self._scratch / "model.inp"
+        report = self._scratch / "report.txt"
+        try:
             model.write_bytes(self.input.content)
-            LIBRARY.EN_createproject(byref(self.handle))
-            # With no report file named, EPANET would write to standard output.
-            number = LIBRARY.EN_open(self.handle, os.fsencode(model), os.fsencode(report), b"")
-            if number <= LAST_WARNING:
-                # Unlinked nodes, bad curves and bad tank levels show only when the solver opens.
-                number = LIBRARY.EN_openH(self.handle)
-            if number <= LAST_WARNING:
+            # EPANET keeps its report open, and Windows removes no open file. So only a faulty model gets a real one.
+            if self._open(model, os.fsencode(os.devnull)) <= LAST_WARNING:
                 self.solver_is_open = True
                 return
-            LIBRARY.EN_close(self.handle)
-            self.close()
+            self._delete()
+            number = self._open(model, paths.for_c(report))
+            self._delete()
             faults = explain(self.input.with_own_ids(report.read_text("utf-8", "replace")), text)
+        finally:
+            remove(self._scratch)
         raise refusal(faults or _error_text(number))
+
+    def _open(self, model: Path, report: bytes) -> int:
+        with paths.c_scratch_in(self._scratch):
+            LIBRARY.EN_createproject(byref(self.handle))
+        # With no report file named, EPANET would write to standard output.
+        number = LIBRARY.EN_open(self.handle, paths.for_c(model), report, b"")
+        # Unlinked nodes, bad curves and bad tank levels show only when the solver opens.
+        return LIBRARY.EN_openH(self.handle) if number <= LAST_WARNING else number
+
+    def _delete(self) -> None:
+        LIBRARY.EN_close(self.handle)
+        LIBRARY.EN_deleteproject(self.handle)
+        self.handle = ctypes.c_void_p()
+
+    def make_room_to_save(self) -> None:
+        """Call this before hydraulics are saved. On Windows their file lies in the project's own folder."""
+        self._scratch.mkdir(exist_ok=True)
 
     def close(self) -> None:
         if self.handle:
             self.close_solver()
             LIBRARY.EN_deleteproject(self.handle)
             self.handle = ctypes.c_void_p()
+            remove(self._scratch)
 
     def open_solver(self) -> None:
         if not self.solver_is_open:

@@ -50,6 +50,8 @@ class HydraulicSolver:
             self._project.open_solver()
             for pump in self.power_pumps:
                 pump.reset()
+        if save:
+            self._project.make_room_to_save()
         self._project.call("initH", flags + Start.SAVE if save else flags)
 
     def restart(self) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 import attrs
 
+from ... import windows_paths
 from ...access import RoleTo, role_to_store_file
 from ...errors import Code, Effect, Failure
 from ...files import FileScope
@@ -260,6 +261,7 @@ class Sessions:
 
     def locate_in_use(self, path: str | Path) -> Path:
         """The real path of a file that the application or Forebay names. It may also be in the owner's archive."""
+        windows_paths.check(self.owner.folder / path, self.owner.folder)
         file = self.live_sessions.files.real(self.owner.folder / path)
         if self.owner.confined and not self._may_use(file):
             raise Failure(Code.FORBIDDEN, f"{path} is outside the project folder. Use a path inside it.")

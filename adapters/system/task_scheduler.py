@@ -1,0 +1,87 @@
+"""Has Windows' Task Scheduler run the go-between once, as the same user but outside every host's Job Object."""
+
+import os
+import secrets
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+from .paths import patiently
+from .removal import remove
+
+_START_S = 5.0
+_COMMAND_S = 10.0
+
+# By default a task waits for mains power, is ended after three days, and runs at a low priority.
+_TASK = """<?xml version="1.0" encoding="UTF-16"?>
+<Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
+  <RegistrationInfo><Description>Forebay runs this once, and deletes it.</Description></RegistrationInfo>
+  <Principals><Principal id="Author"><LogonType>InteractiveToken</LogonType></Principal></Principals>
+  <Settings>
+    <DisallowStartIfOnBatteries>false</DisallowStartIfOnBatteries>
+    <StopIfGoingOnBatteries>false</StopIfGoingOnBatteries>
+    <ExecutionTimeLimit>PT0S</ExecutionTimeLimit>
+    <Priority>4</Priority>
+  </Settings>
+  <Actions Context="Author"><Exec><Command>{program}</Command><Arguments>{arguments}</Arguments></Exec></Actions>
+</Task>
+"""
+
+
+class NotRun(Exception):
+    """Task Scheduler has not carried out the order, and now never will."""
+
+
+def run_once(go_between: Sequence[str], order: str, parent: Path) -> str:
+    """The go-between's answer to an order. A task takes no variables, so the order lies in a folder in `parent`."""
+    name = f"forebay-start-{secrets.token_hex(8)}"
+    folder = parent.absolute() / name
+    folder.mkdir(0o700)
+    try:
+        (folder / "order").write_text(order)
+        arguments = subprocess.list2cmdline([*go_between, str(folder)])
+        task = _TASK.format(program=escape(f'"{_windowless_python()}"'), arguments=escape(arguments))
+        (folder / "task.xml").write_text(task, "utf-16")
+        if _schtasks("/Create", "/TN", name, "/XML", str(folder / "task.xml")) and _schtasks("/Run", "/TN", name):
+            _await(folder / "answer", _START_S)
+        try:
+            patiently((folder / "order").unlink)
+        except FileNotFoundError:  # The go-between has taken it.
+            _await(folder / "answer", _COMMAND_S)
+            return patiently((folder / "answer").read_text)
+        raise NotRun
+    finally:
+        _schtasks("/Delete", "/TN", name, "/F")
+        with suppress(OSError):
+            remove(folder)
+
+
+def _windowless_python() -> Path:
+    python = Path(getattr(sys, "_base_executable", sys.executable))
+    windowless = python.with_name("pythonw.exe")
+    return windowless if windowless.exists() else python
+
+
+def _schtasks(*arguments: str) -> bool:
+    program = Path(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32", "schtasks.exe")
+    with suppress(OSError, subprocess.SubprocessError):
+        subprocess.run(
+            [program, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_COMMAND_S,
+            check=True,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
+        return True
+    return False
+
+
+def _await(file: Path, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not file.exists() and time.monotonic() < deadline:
+        time.sleep(0.02)
