@@ -16,7 +16,7 @@ from ...domain.sessions.references import Reference
 from ..sessions import cases_of
 from .definition import Call, Reply
 from .pages import PageArguments, page_reply
-from .session_support import ContextArguments, SessionTools, project_reply
+from .session_support import MAKES_STALE, ContextArguments, SessionTools, project_reply
 
 _STEP = "From 0, the initial state; -1 is the last."
 
@@ -99,7 +99,7 @@ def offer_case_tools(tools: SessionTools) -> None:
 
         return cases_of(sessions).load_output(given.context, job.id, result)
 
-    @tools.tool("Load a case into ResInsight, from a grid file or a succeeded Flow job.", LoadArguments)
+    @tools.tool(f"Load a case into ResInsight, from a grid file or a succeeded Flow job. {MAKES_STALE}", LoadArguments)
     def load_case(given: LoadArguments, sessions: Sessions, call: Call) -> Any:
         if given.path is None:
             done = load_output(given, sessions, call)
@@ -107,7 +107,7 @@ def offer_case_tools(tools: SessionTools) -> None:
             done = cases_of(sessions).load(given.context, given.path)
         return project_reply(done.state, case=done.value)
 
-    @tools.tool("Create a 3D view of a case.", CaseArguments)
+    @tools.tool(f"Create a 3D view of a case. {MAKES_STALE}", CaseArguments)
     def create_view(given: CaseArguments, sessions: Sessions, _: Call) -> Any:
         done = cases_of(sessions).create_view(given.case)
         return project_reply(done.state, view=done.value)

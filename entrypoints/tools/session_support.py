@@ -17,6 +17,7 @@ from .context import ToolContext
 from .definition import Call, NoArguments, Reply, Toolset
 from .views import object_view
 
+MAKES_STALE = "Earlier references become stale."
 _OBJECTS_COST_MAX = paging.DATA_COST_MAX - 6000  # Leaves room for the rest of a reply.
 
 

@@ -13,11 +13,9 @@ from .cases import offer_case_tools
 from .context import ToolContext
 from .definition import Call, Reply, Tool
 from .pages import OffsetArguments, page_reply
-from .session_support import ContextArguments, SessionArguments, SessionTools, project_reply
+from .session_support import MAKES_STALE, ContextArguments, SessionArguments, SessionTools, project_reply
 from .views import checkpoint_view, connection_view, object_view, session_view
 from .wells import offer_well_tools
-
-_MAKES_STALE = "Earlier references become stale."
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -150,25 +148,23 @@ def _offer_project_tools(tools: SessionTools) -> None:
         return object_view(sessions.state_of(given.reference), given.reference)
 
     @tools.tool(
-        f"Open a project file, discarding the current project unsaved. {_MAKES_STALE}", OpenArguments, destructive=True
+        f"Open a project file, discarding the current project unsaved. {MAKES_STALE}", OpenArguments, destructive=True
     )
     def open_project(given: OpenArguments, sessions: Sessions, _: Call) -> Any:
         return project_reply(sessions.open_project(given.context, given.path))
 
-    @tools.tool(f"Save the project, and check the file. {_MAKES_STALE}", SaveArguments, destructive=True)
+    @tools.tool(f"Save the project, and check the file. {MAKES_STALE}", SaveArguments, destructive=True)
     def save_project(given: SaveArguments, sessions: Sessions, _: Call) -> Any:
         return project_reply(sessions.save_project(given.context, given.path, overwrite=given.overwrite))
 
-    @tools.tool(
-        f"Discard the project unsaved, leaving an empty one. {_MAKES_STALE}", ContextArguments, destructive=True
-    )
+    @tools.tool(f"Discard the project unsaved, leaving an empty one. {MAKES_STALE}", ContextArguments, destructive=True)
     def close_project(given: ContextArguments, sessions: Sessions, _: Call) -> Any:
         return project_reply(sessions.close_project(given.context))
 
 
 def _offer_checkpoint_tools(tools: SessionTools) -> None:
     @tools.tool(
-        f"Save the project as a named checkpoint. Grids and results are not copied. {_MAKES_STALE}", CheckpointArguments
+        f"Save the project as a named checkpoint. Grids and results are not copied. {MAKES_STALE}", CheckpointArguments
     )
     def create_checkpoint(given: CheckpointArguments, sessions: Sessions, _: Call) -> Any:
         done = Checkpoints(sessions).create(given.context, given.name)
@@ -179,7 +175,7 @@ def _offer_checkpoint_tools(tools: SessionTools) -> None:
         return page_reply(list(map(checkpoint_view, Checkpoints(sessions).list(given.session_id))), given.offset)
 
     @tools.tool(
-        f"Open a checkpoint, discarding the current project unsaved. {_MAKES_STALE}", RestoreArguments, destructive=True
+        f"Open a checkpoint, discarding the current project unsaved. {MAKES_STALE}", RestoreArguments, destructive=True
     )
     def restore_checkpoint(given: RestoreArguments, sessions: Sessions, _: Call) -> Any:
         return project_reply(Checkpoints(sessions).restore(given.context, given.checkpoint_id))

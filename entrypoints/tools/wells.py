@@ -14,7 +14,7 @@ from ..sessions import wells_of
 from .cases import CaseArguments
 from .definition import Call
 from .pages import OffsetArguments, page_reply
-from .session_support import SessionTools, project_reply
+from .session_support import MAKES_STALE, SessionTools, project_reply
 
 _ADDED_COST_MAX = 4000  # What `project_reply` leaves room for.
 
@@ -68,7 +68,10 @@ class CompletionsArguments(CaseArguments):
 
 
 def offer_well_tools(tools: SessionTools) -> None:
-    @tools.tool("Design a well from sea level through targets, or import one, in the case's units.", AddWellArguments)
+    @tools.tool(
+        f"Design a well from sea level through targets, or import one, in the case's units. {MAKES_STALE}",
+        AddWellArguments,
+    )
     def add_well_path(given: AddWellArguments, sessions: Sessions, _: Call) -> Any:
         if given.path is None:
             done = wells_of(sessions).design(given.case, given.name or "", given.targets or [])
