@@ -28,6 +28,7 @@ class Curve:
     x: Numbers
     y: Numbers
     style: Literal["solid", "dashed", "dots", "bars", "marks"] = "solid"
+    errors: Numbers = ()  # For dots, how far a bar reaches above and below each.
 
 
 @attrs.frozen

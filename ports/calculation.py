@@ -103,6 +103,15 @@ class InputCollector(Protocol):
         """
         ...
 
+    def names_in(self, folder: Path) -> list[str]:
+        """What an absolute folder holds. It is empty if there is no such folder within the caller's reach."""
+        ...
+
+    @property
+    def notes(self) -> dict[Any, Any]:
+        """Where `follow` can remember its work for the other members of a sweep. No kept file changes meanwhile."""
+        ...
+
 
 @attrs.frozen(kw_only=True)
 class Calculation:
@@ -118,7 +127,8 @@ class Calculation:
     writes: bool = False  # It saves project data, after a preview and a person's approval: see `domain.writes`.
     limit_s: float | None = None  # Its default execution limit, in place of the general one.
     input_bytes_max: int | None = None  # A larger file argument is refused at submission.
-    follow: Callable[[Path, InputCollector], None] | None = None  # Keeps the files that a file argument refers to.
+    # Keeps the files that the arguments, whose paths are absolute, refer to. It may refuse them with `Failure`.
+    follow: Callable[[Any, InputCollector], None] | None = None
     # The functions of one group are imported together and once, in a process that their jobs then fork from.
     preload_group: str | None = None
 

@@ -32,3 +32,8 @@ PROGRAM_ONLY_MODELS = {
     "BIOFILM": "biofilm",
     "MECH": "geomechanics",
 }
+
+# These limit how fast gas dissolves or oil vaporises, so a restart must carry over more than the cells' state.
+RATE_LIMITS = ("DRSDT", "DRSDTR", "DRSDTCON", "DRVDT", "DRVDTR")
+
+UNIT_SYSTEMS = ("METRIC", "FIELD", "LAB", "PVT-M")  # Output files number them from 1. The first is the default.

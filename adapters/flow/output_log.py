@@ -9,6 +9,8 @@ from ...domain.wording import list_first
 from ...ports.calculation import Context
 
 _REPORT_STEP = re.compile(r"Report step\s+(\d+)/(\d+) at day (\S+)/([\d.e+]+),")
+_CORES = re.compile(r"Using (\d+) MPI processes with (\d+) OMP threads")
+_UNSUPPORTED = re.compile(r"([A-Z][A-Z0-9_+-]+): ")
 _FATAL = re.compile(r"Error|Simulation aborted|Program threw|\w+Error:|.*Assertion .* failed")
 _MESSAGE_START = re.compile(r"(Warning|Problem|Error):")
 _ROUTINE = re.compile(
@@ -32,7 +34,10 @@ class OutputLog:
     """What one run of Flow has printed so far, reduced to its messages and its last lines."""
 
     began: bool = False  # Whether it has started a report step.
+    first_day: float = 0  # Where the first report step starts.
     last_day: float = 0  # Where the deck's schedule ends.
+    cores: dict[str, int] | None = None  # The MPI ranks, and the threads of each, that it says it uses.
+    remarks: list[str] = attrs.Factory(list[str])  # On how it was run.
     _messages: dict[str, None] = attrs.field(factory=dict[str, None])  # In order, without repeats.
     _open_message: list[str] = attrs.field(factory=list[str])
     _in_unsupported_list: bool = False
@@ -44,11 +49,14 @@ class OutputLog:
         text = line.strip()
         if found := _REPORT_STEP.match(text):
             step, steps, day, last_day = found.groups()
+            self.first_day = self.first_day if self.began else float(day)
             self.began = True
             self.last_day = float(last_day)
             self._tail.clear()
             message = f"Report step {int(step) + 1} of {steps}, day {day} of {last_day}"
             context.progress(int(step) / max(int(steps), 1), message)
+        elif found := _CORES.match(text):
+            self.cores = {"ranks": int(found[1]), "threads": int(found[2])}
         if text:
             self._tail.append(text)
         self._collect_message(line, text)
@@ -71,10 +79,14 @@ class OutputLog:
         ]
         if len(groups) > _WARNINGS_MAX:
             warnings.append("Flow printed more warnings. The job's log has them.")
+            # Each of these may have changed the results, so none goes unnamed.
+            left_out = (found[1] for first, *_ in groups[_WARNINGS_MAX:] if (found := _UNSUPPORTED.match(first)))
+            if ignored := ", ".join(dict.fromkeys(left_out)):
+                warnings.append(f"Flow also ignored these keywords, or items of them: {ignored}.")
         if unhandled:
             listed = list_first(list(unhandled), _UNHANDLED_LISTED_MAX)
             warnings.append(f"Flow does not write some output that the deck asks for: {listed}.")
-        return warnings
+        return [*warnings, *self.remarks]
 
     def final_error(self) -> str:
         """The last lines, from the first that reads like an error."""

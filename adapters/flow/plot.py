@@ -56,10 +56,10 @@ def _panel(topic: _Topic, names: list[str], summary: Summary) -> Panel:
         label += f" ({unit})"
     if len(names) > _CURVES_MAX:
         label += f", {_CURVES_MAX} of {len(names)}"
-    return Panel(label, [_curve(name, summary, topic.is_rate) for name in names[:_CURVES_MAX]])
+    return Panel(label, [curve(name, summary, topic.is_rate) for name in names[:_CURVES_MAX]])
 
 
-def _curve(name: str, summary: Summary, is_rate: bool) -> Curve:
+def curve(name: str, summary: Summary, is_rate: bool) -> Curve:
     values = summary.vectors[name].astype(float)
     if name.startswith("WBHP:"):
         values[values == 0] = np.nan  # Flow writes 0 for a well that is shut, or not yet drilled.

@@ -1,62 +1,114 @@
 """Reads a case's summary files, unified or not, binary or formatted."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import attrs
 import numpy as np
-import resfo
 from numpy.typing import NDArray
 
-from ...domain.errors import Code, Failure
-from ..system.text import decode
+from .records import read_records, texts
 
-_FORMATTED = re.compile(r"\.(FSMSPEC|FUNSMRY|A\d{4})")
 _NO_NAME = ("", ":+:+:+:+")
 _OF_A_COMPLETION = re.compile(r"W[A-Z]{3}L|C[OGWLV][PI][RT]L")
 _BETWEEN_REGIONS = re.compile(r"R(?:[OGW]|NL)F[RT][+\-LG]?")
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class Summary:
     """The vectors that a run wrote, by name, with a value for each time step."""
 
     start: datetime
-    report_steps: int
     days: NDArray[np.float64]
+    steps: NDArray[np.int64]  # The report step that each time step is a part of, counted from 1.
     vectors: dict[str, NDArray[np.float32]]
     units: dict[str, str]
+    base: str = ""  # The case that the run went on from.
+    restart_step: int = 0
+    may_stop_within_a_step: bool = False
+
+    def report_steps(self) -> list[int | None]:
+        """For each time, the number of the report step that ends then, if one is known to."""
+        steps: list[int] = self.steps.tolist()
+        following = [*steps[1:], steps[-1] if self.may_stop_within_a_step else None]
+        return [step if step != next_step else None for step, next_step in zip(steps, following, strict=True)]
+
+    def until(self, step: int) -> "Summary":
+        """Up to the end of a report step that is known to be whole."""
+        rows = self.steps <= step
+        vectors = {name: values[rows] for name, values in self.vectors.items()}
+        return attrs.evolve(
+            self, days=self.days[rows], steps=self.steps[rows], vectors=vectors, may_stop_within_a_step=False
+        )
+
+    def with_only(self, names: Collection[str]) -> "Summary":
+        return attrs.evolve(self, vectors={name: self.vectors[name] for name in names})
 
 
-def read(case: Path) -> Summary | None:
+def read(case: Path, *, may_be_torn: bool = False) -> Summary | None:
     """`case` is the files' path without an ending. Returns None if the run wrote no summary."""
     files = sorted(case.parent.glob(f"{case.name}.*"))
     headers = [file for file in files if file.suffix in (".SMSPEC", ".FSMSPEC")]
     data = [file for file in files if re.fullmatch(r"\.(F?UNSMRY|[SA]\d{4})", file.suffix)]
-    records = [record for file in data for record in _records(file)]
-    rows = [values for keyword, values in records if keyword == "PARAMS"]
-    if not headers or not rows:
+    records = [record for file in data for record in read_records(file, may_be_torn=may_be_torn)]
+    is_row = np.array([keyword == "PARAMS" for keyword, _ in records])
+    if not headers or not is_row.any():
         return None
-    header = dict(_records(headers[0]))
+    header = dict(read_records(headers[0], may_be_torn=may_be_torn))
+    if "STARTDAT" not in header:  # Flow writes this file anew as it goes.
+        return None
     columns: dict[str, int] = {}
     for column, name in enumerate(_names(header)):
         if name:
             columns.setdefault(name, column)
-    table = np.array(rows, dtype=np.float32).T
-    units = _texts(header["UNITS"])
+    table = np.array([values for keyword, values in records if keyword == "PARAMS"], dtype=np.float32).T
+    units = texts(header["UNITS"])
     time = columns.pop("TIME")
     per_day = 24 if units[time] == "HOURS" else 1  # LAB decks count in hours.
     day, month, year, hour, minute, microsecond = [*header["STARTDAT"].tolist(), 0, 0, 0][:6]
+    restart_step = max(int(header["DIMENS"][5]), 0)
     return Summary(
-        datetime(year, month, day, hour, minute, microsecond // 10**6),
-        sum(keyword == "SEQHDR" for keyword, _ in records),
-        as_float64(table[time]) / per_day,
-        {name: table[column] for name, column in columns.items()},
-        {name: units[column] for name, column in columns.items()},
+        start=datetime(year, month, day, hour, minute, microsecond // 10**6),
+        days=as_float64(table[time]) / per_day,
+        steps=restart_step + np.cumsum([keyword == "SEQHDR" for keyword, _ in records])[is_row],
+        vectors={name: table[column] for name, column in columns.items()},
+        units={name: units[column] for name, column in columns.items()},
+        base="".join(texts(header.get("RESTART", ()))),
+        restart_step=restart_step,
+        may_stop_within_a_step=may_be_torn,
     )
+
+
+def read_with_history(case: Path, later: Collection[str] = ()) -> Summary | None:
+    """A case, after the cases in its folder that it goes on from. `later` are those that go on from it."""
+    own = read(case, may_be_torn=True)
+    if own is None or not re.fullmatch(r"[\w-]+", own.base) or own.base in later:
+        return own
+    history = read_with_history(case.with_name(own.base), [*later, case.name])
+    return join(history.until(own.restart_step), own) if history else own
+
+
+def join(history: Summary, own: Summary) -> Summary:
+    """One after the other, with the vectors that both have in the same unit."""
+    names = [name for name in own.vectors if history.units.get(name) == own.units[name]]
+    return attrs.evolve(
+        history,
+        days=np.concatenate([history.days, own.days]),
+        steps=np.concatenate([history.steps, own.steps]),
+        vectors={name: np.concatenate([history.vectors[name], own.vectors[name]]) for name in names},
+        units={name: own.units[name] for name in names},
+        may_stop_within_a_step=own.may_stop_within_a_step,
+    )
+
+
+def whole_rows(records: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """A summary file's records, without the heading of a time step whose values are missing."""
+    while records and records[-1][0] in ("SEQHDR", "MINISTEP"):
+        records = records[:-1]
+    return records
 
 
 def as_float64(values: NDArray[np.float32]) -> NDArray[np.float64]:
@@ -64,28 +116,11 @@ def as_float64(values: NDArray[np.float32]) -> NDArray[np.float64]:
     return values.astype(str).astype(np.float64)
 
 
-def _records(file: Path) -> Iterator[tuple[str, Any]]:
-    try:
-        # Names are in the deck's encoding. Latin-1 keeps their bytes, as a binary file does.
-        with file.open(encoding="latin-1") if _FORMATTED.fullmatch(file.suffix) else file.open("rb") as stream:
-            records = resfo.read(stream)
-        yield from ((keyword.strip(), values) for keyword, values in records)
-    except (resfo.ResfoParsingError, ValueError) as error:
-        message = f"Flow's {file.name} is damaged ({error}). Check that the disk has room, and run the deck again."
-        raise Failure(Code.CALCULATION_FAILED, message) from None
-
-
-def _texts(values: Any) -> list[str]:
-    """They are decoded together, so that names which differ as bytes are read in one encoding, and still differ."""
-    names = [text if isinstance(text, bytes) else text.encode("latin-1") for text in values]
-    return [name.strip(" ") for name in decode(b"\n".join(names)).split("\n")]
-
-
 def _names(header: dict[str, Any]) -> Iterator[str | None]:
     """Each column's name, as ResInsight and OPM's own tools spell it, or None if the column is not in use."""
-    keywords = _texts(header["KEYWORDS"])
-    owners = _texts(header.get("WGNAMES", header.get("NAMES", ())))  # Wells and groups.
-    local_grids = _texts(header["LGRS"]) if "LGRS" in header else [""] * len(keywords)
+    keywords = texts(header["KEYWORDS"])
+    owners = texts(header.get("WGNAMES", header.get("NAMES", ())))  # Wells and groups.
+    local_grids = texts(header["LGRS"]) if "LGRS" in header else [""] * len(keywords)
     for column, (keyword, owner, number) in enumerate(zip(keywords, owners, header["NUMS"].tolist(), strict=True)):
         names = [name for name in (local_grids[column], owner) if name not in _NO_NAME]
         if keyword.startswith("F"):

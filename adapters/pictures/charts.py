@@ -131,6 +131,8 @@ def _draw_curve(axes: Any, curve: Curve, colour: str, unit: float) -> Any:
     if curve.style == "marks":
         return axes.plot(x, y, "x", color=INK, markersize=7, markeredgewidth=1.5)[0]
     if curve.style == "dots" or len(x) == 1:
+        if len(curve.errors):
+            axes.errorbar(x, y, numbers(curve.errors), fmt="none", color=colour, linewidth=0.8)
         return axes.plot(x, y, "o", color=colour, markersize=5 if len(x) < 100 else 2)[0]
     width = 1.7 if len(x) < 600 else 1.0
     return axes.plot(x, y, "--" if curve.style == "dashed" else "-", color=colour, linewidth=width)[0]

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from .statistics import Floats
-
 _DIGITS = 14  # Times that agree in so many digits are the same time.
 _GAP_SHARE_MAX = 0.25  # Of the whole span.
 
@@ -56,20 +54,3 @@ def _longest_step(times: list[float]) -> float:
 
 def _extent(times: list[float]) -> tuple[float, int]:
     return times[-1] - times[0], len(times)
-
-
-def aligned(times: Sequence[float], values: Floats, common: Floats, holds: str | None) -> Floats:
-    """A member's values at the common times, and NaN before its start and after its end.
-
-    A value `holds` over the step "before" its time, as a reservoir's rate does, or "after" it. With None it changes
-    linearly.
-    """
-    own = np.array(times, dtype=float)
-    following = np.minimum(np.searchsorted(own, common), len(own) - 1)
-    if holds == "before":
-        found = values[following]
-    elif holds == "after":
-        found = values[np.searchsorted(own, common, side="right") - 1]
-    else:
-        found = np.where(own[following] == common, values[following], np.interp(common, own, values))
-    return np.where((common < own[0]) | (common > own[-1]), np.nan, found)

@@ -12,7 +12,8 @@ from ...domain.jobs.series import Axis
 from ...domain.results.layout import Layout
 from ...domain.results.times import axis_from_json
 from ...domain.sweeps.collecting import SERIES, times_key
-from .alignment import TimeAxes, aligned, rounded
+from ..system.arrays import aligned
+from .alignment import TimeAxes, rounded
 from .statistics import Floats, MatrixFile, as_floats
 
 Collected = dict[str, Any]  # A member's series or table: its "kind", its "value", and for a series its "axis".

@@ -44,3 +44,22 @@ def reduce(
             places = choose(np.where(np.isnan(values), ignored, values), axis=1)
         found = values[rows, places]
     return list(zip(found.tolist(), (places + first).tolist(), has_gaps.tolist(), strict=True))
+
+
+def aligned(
+    times: Sequence[float], values: NDArray[np.float64], common: NDArray[np.float64], holds: str | None
+) -> NDArray[np.float64]:
+    """A series' values at other times, and NaN before its start and after its end.
+
+    A value `holds` over the step "before" its time, as a reservoir's rate does, or "after" it. With None it changes
+    linearly.
+    """
+    own = np.array(times, dtype=float)
+    following = np.minimum(np.searchsorted(own, common), len(own) - 1)
+    if holds == "before":
+        found = values[following]
+    elif holds == "after":
+        found = values[np.searchsorted(own, common, side="right") - 1]
+    else:
+        found = np.where(own[following] == common, values[following], np.interp(common, own, values))
+    return np.where((common < own[0]) | (common > own[-1]), np.nan, found)

@@ -29,6 +29,12 @@ def axis_from_json(stored: Mapping[str, Any]) -> Axis:
     return attrs.evolve(Axis(**stored), start=datetime.fromisoformat(start) if start else None)
 
 
+def holding(holds: str | None, unit: str | None) -> str | None:
+    """How a series in this unit holds between its times, on an axis whose rates hold so."""
+    is_level = bool(unit) and "/" not in str(unit)  # Such as a total or a pressure, which changes within a step.
+    return None if is_level else holds
+
+
 def clock_label(seconds: float) -> str:
     """The moment so many seconds after the midnight that begins day 1, such as "day 2 07:30"."""
     days, rest = divmod(int(seconds), DAY_S)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -150,6 +150,7 @@ class StagedInputs:
     _copies: dict[str, Path] = attrs.field(init=False, factory=dict[str, Path])
     _taken: dict[str, Input] = attrs.field(init=False, factory=dict[str, Input])  # By the latest `take`.
     _folders: dict[Path, list[str]] = attrs.field(init=False, factory=dict[Path, list[str]])  # The inputs of each.
+    notes: dict[Any, Any] = attrs.field(init=False, factory=dict[Any, Any])
 
     @property
     def confined(self) -> bool:
@@ -176,12 +177,12 @@ class StagedInputs:
             if scenario is not None and str(path) not in self._inputs:
                 self.add(str(path), self._read_scenario(scenario))
             self.keep(path, calculation.input_bytes_max)
-            if calculation.follow:
-                calculation.follow(path, self)
             return given
 
         self._taken.clear()
         map_files(arguments, keep_argument)
+        if calculation.follow:
+            calculation.follow(map_files(arguments, self._absolute), self)
         return tuple(self._taken.values())
 
     def add(self, path: str, content: Iterable[bytes]) -> Input:
@@ -200,6 +201,16 @@ class StagedInputs:
                 self._add(name, resolve(self._disk, self._scope, path), bytes_max)
         self._taken[name] = self._inputs[name]
         return self._copies[name]
+
+    def names_in(self, folder: Path) -> list[str]:
+        if source := rules.job_file(folder):
+            files = (PurePosixPath(name) for name in self._left_by(source.job_id).files())
+            below = (file.relative_to(source.name) for file in files if file.is_relative_to(source.name))
+            return sorted({file.parts[0] for file in below if file.parts})
+        real_path = self._disk.real(folder)
+        if self.confined and not lies_within(self._disk, real_path, [self._scope.folder]):
+            return []
+        return self._disk.names_in(real_path) or []
 
     def content(self, file: Input) -> Iterator[bytes]:
         if file.path not in self._copies:  # It was to be taken over from an earlier sweep, which has just expired.

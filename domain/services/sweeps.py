@@ -161,7 +161,7 @@ class _Planner:
 
         map_files(parsed, note)
         key = tuple(map(repr, named))  # This tells a folder from a file of the same path.
-        if key not in self._taken:
+        if key not in self._taken or self.calculation.follow:  # Any argument may decide what is followed.
             files = self._staged.take(self.calculation, parsed)
             self._taken[key] = [self.positions.setdefault(file, len(self.positions)) for file in files]
         return self._taken[key]

@@ -20,7 +20,7 @@ from ..results.reader import Result, steps_of
 from ..results.selection import Query
 from ..results.series import is_number, is_series
 from ..results.tables import Records, Table, open_table
-from ..results.times import INDEX
+from ..results.times import INDEX, holding
 from ..results.writer import json_number
 from .state import Collecting
 
@@ -240,12 +240,11 @@ def _series(table: Table) -> _Found:
         )
     (name,) = table.ids
     unit = table.units.get(name)
-    is_level = bool(unit) and "/" not in str(unit)  # Such as a total or a pressure, which changes within a step.
     about = {
         "unit": axis.unit,
         "start": axis.start and axis.start.isoformat(),
         "start_clock_s": axis.start_clock_s,
-        "holds": None if is_level else axis.holds,
+        "holds": holding(axis.holds, unit),
         "values_unit": unit,
     }
     series = {times_key(axis.unit): list(curves.times), "values": list(map(json_number, curves.values[name]))}

@@ -77,6 +77,14 @@ def programs(settings: Settings) -> dict[str, str]:
     }
 
 
+def flow_engine() -> str | None:
+    """Which Flow a job would run here, and what that cannot do."""
+    from ...adapters.flow.simulator import in_use
+
+    engine = in_use() if find_spec("resfo") else None
+    return engine and f"uses {engine.name}. {engine.limits()}".strip()
+
+
 def write_example_readings(folder: Path, burst_pipe: str) -> None:
     """Make up a week of readings, ending in a burst, for the copy of the example town in this folder."""
     from ...adapters.water.diagnosis.example import write_burst_readings

@@ -104,8 +104,7 @@ def _slurm(app: App) -> str:
 def _flow(app: App) -> str:
     if sys.platform == "win32":
         return f"not available (optional). {catalogue.FLOW_NEEDS_LINUX}"
-    engine = shutil.which("flow") or (find_spec("opm") and "the opm-simulators package")
-    return f"uses {engine}" if engine and find_spec("resfo") else "not installed (optional: the extra `flow`)"
+    return catalogue.flow_engine() or "not installed (optional: the extra `flow`)"
 
 
 def _resinsight(app: App) -> str:

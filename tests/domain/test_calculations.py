@@ -175,7 +175,8 @@ def test_a_job_gets_a_copy_of_the_scenario_that_it_names(world, calculations):
 
 def test_the_files_that_a_file_refers_to_are_kept_under_the_same_confinement(calculations, disk):
     def including(name):
-        def follow(path, collector):
+        def follow(arguments, collector):
+            (path,) = arguments.files
             assert collector.confined
             assert disk.files[collector.keep(path)] == b"aaa"
             collector.keep(path.parent / name)

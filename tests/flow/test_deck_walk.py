@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forebay.adapters.flow.catalogue import CALCULATIONS
-from forebay.adapters.flow.deck import DeckWalk, follow
+from forebay.adapters.flow.catalogue import CALCULATIONS, ReservoirSimulation
+from forebay.adapters.flow.deck import DeckWalk
+from forebay.adapters.flow.inputs import follow
+from forebay.adapters.flow.parameters import Template
 from forebay.adapters.flow.simulation import run_reservoir_simulation
 from forebay.adapters.processes import job_folder, runner
 from forebay.adapters.processes.workspace import FolderWorkspaces
@@ -26,7 +28,7 @@ def kept(tmp_path, text, confined=False):
     for name in ("a.inc", "b.inc", "act.py"):
         write(tmp_path / name, "")
     keeper = Keeper(confined)
-    follow(write(tmp_path / "CASE.DATA", text), keeper)
+    follow(ReservoirSimulation(deck=write(tmp_path / "CASE.DATA", text)), keeper)
     return {path.name for path in keeper.kept} - {"CASE.DATA"}
 
 
@@ -91,7 +93,7 @@ def test_a_team_s_deck_stays_inside_the_project_folder_and_runs_no_code(tmp_path
     deck = write(tmp_path / "project/CASE.DATA", text.replace("OUT", str(tmp_path)))
     (tmp_path / "project/link.inc").symlink_to(write(tmp_path / "outside.inc", ""))
     with staged_inputs(deck.parent, confined=True) as keeper, fails(Code.FORBIDDEN):
-        follow(deck, keeper)
+        follow(ReservoirSimulation(deck=deck), keeper)
 
 
 def test_a_personal_deck_keeps_its_python_action(tmp_path):
@@ -120,6 +122,9 @@ WORDS = [
     b"PYACTIONS",
     b"PYINPUT",
     b"TITLE",
+    b"SCHEDULE",
+    b"<A>",
+    b"IN<B>",
 ]
 WORDS += [
     b"SKIP",
@@ -146,7 +151,12 @@ def test_whatever_the_text_flow_sees_no_path_but_ours(tmp_path_factory, lines):
     deck.write_bytes(b"\n".join(lines))
     stage = tmp_path_factory.mktemp("stage")
     try:
-        name = DeckWalk(deck, lambda path: deck if path == deck else empty, lambda _: False, stage).run()
+        values = {
+            name: word for name, word in (("A", "INCLUDE"), ("B", "CLUDE")) if f"<{name}>".encode() in b"".join(lines)
+        }
+        name = DeckWalk(
+            deck, lambda path: deck if path == deck else empty, lambda _: False, stage, Template(values)
+        ).run()
     except Failure:
         return
     seen = Path(stage / name).read_bytes().split(b"\n")
@@ -156,5 +166,7 @@ def test_whatever_the_text_flow_sees_no_path_but_ours(tmp_path_factory, lines):
         word = next(iter(re.findall(rb"[^\x01\t-\r ,]+", seven_bits)), b"").upper()
         assert word != b"PATHS"
         assert not word.startswith((b"PYACTION", b"PYINPUT"))
-        if word in (b"INCLUDE", b"IMPORT", b"GDFILE", b"RESTART"):
+        if word == b"RESTART":
+            assert re.match(rb"'[\w-]+' ", following)
+        if word in (b"INCLUDE", b"IMPORT", b"GDFILE"):
             assert re.match(rb"'\d+/[\w.]*' ", following)

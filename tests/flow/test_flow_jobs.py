@@ -5,6 +5,8 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from forebay.adapters.flow import summary
+from forebay.entrypoints.bootstrap import catalogue
 from support.decks import PORO, edited, write
 from support.waiting import alive, until
 
@@ -39,7 +41,7 @@ def test_a_missing_include_fails_the_job_with_the_file_s_name(site):
     assert f"INCLUDE in {deck}, line 31: the file 'poro.inc' does not exist" in job["error_message"]
 
 
-def test_a_running_simulation_shows_its_report_step_and_a_cancel_ends_flow(site):
+def test_a_running_simulation_shows_its_vectors_and_after_a_cancel_can_go_on(site):
     agent = site.local_client()
     worker = site.worker()
     deck = write(site.folder / "LONG.DATA", edited(("6*30", "9000*0.5")))
@@ -47,7 +49,27 @@ def test_a_running_simulation_shows_its_report_step_and_a_cancel_ends_flow(site)
     until(lambda: " of 9000" in (agent.job(job_id)["progress"] or {}).get("message", ""))
     flows = [child for child in worker.children(recursive=True) if "--threads-per-process=1" in child.cmdline()]
     assert flows
+    until(lambda: agent.job(job_id)["partial_available"])
+    asked = {"job_id": job_id, "data_path": "/vectors", "quantity": "FOPT", "partial": True}
+    (so_far,) = agent.data("query_calculation_result", **asked, statistic="max")
+    assert so_far["value"] == pytest.approx(100 * so_far["time_days"], rel=1e-3)
+    assert agent.read(job_id, "/files/summary.png", partial=True)["mime_type"] == "image/png"
     agent.data("cancel_calculation_job", job_id=job_id)
     assert agent.ended(job_id)["status"] == "cancelled"
     assert not any(map(alive, flows))
     assert {"LONG.EGRID", "LONG.PRT"} <= agent.read(job_id, "/files", partial=True).keys()
+    agent.data("export_calculation_result", job_id=job_id, path="out")
+    written = summary.read(site.folder / "out/LONG", may_be_torn=True)
+    day = agent.read(job_id, "/summary/simulated_days", partial=True)
+    assert day == written.days[-1] >= so_far["time_days"]
+
+    write(deck, edited(("6*30", f"{int(2 * day) + 4}*0.5")))
+    rest = agent.run("run_reservoir_simulation", deck=deck, restart_from=job_id)
+    assert agent.read(rest, "/summary/final/FOPT/value") == pytest.approx(100 * (day + 2), rel=1e-3)
+    assert agent.read(rest, "/times_days", limit=1) == [0.5]
+
+
+def test_doctor_names_the_engine_and_what_it_cannot_run(engine):
+    said = catalogue.flow_engine()
+    assert f"{engine})" in said
+    assert engine == "program" or "cannot run oil-water or oil-gas decks, nor DISGASW" in said

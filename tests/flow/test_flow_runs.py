@@ -83,6 +83,8 @@ def test_a_restart_with_a_grid_file_and_an_import_continues_the_base_run(tmp_pat
     check_waterflood(result)
     assert list(result["times_days"]) == [120, 150, 180]
     assert any("restarted" in warning for warning in result["warnings"])
+    assert result["report_steps"] == [4, 5, 6]
+    assert summary.read_with_history(context.folder / "CASE").days[0] == 1
 
 
 def test_formatted_output_in_many_files_reads_the_same(tmp_path):
@@ -145,6 +147,44 @@ def test_nosim_only_checks_the_deck(tmp_path):
     result, _ = run(tmp_path, edited(("METRIC", "METRIC\nNOSIM")))
     assert result["vectors"] == {}
     assert "not simulated" in result["warnings"][0]
+
+
+def test_check_only_checks_a_deck_and_use_tuning_honours_its_time_steps(tmp_path):
+    deck = write(tmp_path / "CASE.DATA", edited(("TSTEP", "TUNING\n 1 5 /\n/\n/\nTSTEP")))
+    checked, _ = simulate(deck, tmp_path / "checked", options=("check_only",))
+    assert (checked["vectors"], "not simulated" in checked["warnings"][0]) == ({}, True)
+    assert np.diff(simulate(deck, tmp_path / "tuned", options=("use_tuning",))[0]["times_days"]).max() == 5
+
+
+def test_lenient_parsing_runs_a_deck_with_unsupported_keywords_and_names_them(tmp_path, engine):
+    deck = write(tmp_path / "CASE.DATA", edited(("METRIC", "METRIC\nPETOPTS\n INITNNC /\nOPTIONS\n 77* 1 /")))
+    if engine == "wheel":
+        with fails(Code.INVALID_INPUT, match=r'(?s)PETOPTS.*give options \["lenient_parsing"\]'):
+            simulate(deck, tmp_path / "strict")
+    result, _ = simulate(deck, tmp_path / "job", options=("lenient_parsing",))
+    check_waterflood(result)
+    assert re.search("PETOPTS: keyword not supported.*OPTIONS: keyword not supported", " ".join(result["warnings"]))
+
+
+def test_two_cores_are_threads_on_the_wheel_and_ranks_with_the_program(tmp_path, engine, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    arguments, context = submitted(write(tmp_path / "CASE.DATA"), tmp_path / "job")
+    context.cpus = 2
+    result = simulation.run_reservoir_simulation(arguments, context)
+    check_waterflood(result)
+    assert result["cores"] == ({"ranks": 1, "threads": 2} if engine == "wheel" else {"ranks": 2, "threads": 1})
+
+
+@pytest.mark.parametrize("script", ["exit 1", 'shift 2; exec "$@"'])
+def test_an_mpirun_that_fails_or_is_of_another_mpi_gives_way_to_threads(tmp_path, engine, monkeypatch, script):
+    write(tmp_path / "bin/mpirun", f"#!/bin/sh\n{script}\n").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
+    arguments, context = submitted(write(tmp_path / "CASE.DATA"), tmp_path / "job")
+    context.cpus = 2
+    result = simulation.run_reservoir_simulation(arguments, context)
+    check_waterflood(result)
+    assert result["cores"] == {"ranks": 1, "threads": 2}
+    assert any("used threads" in warning for warning in result["warnings"]) == (engine == "program")
 
 
 def test_an_oil_water_deck_runs_on_the_program_and_is_refused_by_the_wheel(tmp_path, engine):

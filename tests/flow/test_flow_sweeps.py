@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.decks import edited, write
+from support.decks import PORO, edited, write
 
 
 @pytest.mark.usefixtures("wheel")
@@ -30,3 +30,18 @@ def test_an_ensemble_has_its_statistics_on_the_report_dates(site):
     date = client.call("query_calculation_result", **median, at=90)["query"]["at"]["time"]
     assert client.data("query_calculation_result", **median, at=date)[0]["value"] == found["quantile_50"][-4]
     assert client.read(sweep, "/statistics/rate/min")[-3:] == pytest.approx([70, 110, 110], rel=1e-3)
+
+
+@pytest.mark.usefixtures("wheel")
+def test_a_sweep_of_parameters_ranks_its_members_by_their_history_match(site):
+    write(site.folder / "CASE.DATA", edited((PORO, "INCLUDE\n 'Poro-<REAL>.inc' /\n"), ("'ORAT' 100", "'ORAT' <RATE>")))
+    write(site.folder / "poro-1.inc", PORO)
+    write(site.folder / "seen.csv", "date,vector,value,error\n2020-02-15,FOPR,90,5\n2020-02-15,FOPT,4050,450\n")
+    site.worker()
+    client = site.local_client()
+    shared = {"deck": "CASE.DATA", "observed": "seen.csv", "parameters": {"REAL": 1}}
+    sweep = {"tool": "run_reservoir_simulation", "arguments": shared, "grid": {"/parameters/RATE": [100, 70, 90]}}
+    assert "<RATE> has no value" in client.refusal("run_reservoir_simulation", **shared).message
+    job_id = client.run("run_sweep", **sweep)
+    rows = client.data("query_calculation_result", job_id=job_id, data_path="/members", quantity="misfit")
+    assert [(row["index"], round(row["value"], 2)) for row in rows] == [(2, 0), (0, 5), (1, 20)]

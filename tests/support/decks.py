@@ -4,9 +4,11 @@ import os
 from pathlib import Path
 
 from forebay.adapters.flow.catalogue import ReservoirSimulation
-from forebay.adapters.flow.deck import follow
+from forebay.adapters.flow.inputs import follow
 from forebay.adapters.flow.simulation import run_reservoir_simulation
+from forebay.domain.arguments import map_files
 from forebay.domain.errors import Code, Failure
+from forebay.domain.files import job_file
 from support.calculations import RecordingContext
 
 GRID = """\
@@ -134,27 +136,39 @@ class Keeper:
     """Keeps files as a submission does, for tests that need no queue."""
 
     def __init__(self, confined=False):
-        self.confined, self.kept = confined, {}
+        self.confined, self.kept, self.notes = confined, {}, {}
+        self.jobs = {}  # The folder of each job's output, by its id.
 
     def keep(self, path):
-        if not path.is_file():
+        if not self._on_disk(path).is_file():
             raise Failure(Code.NOT_FOUND, f"no {path}")
-        self.kept[Path(os.path.normpath(path))] = path.read_bytes()
-        return path
+        self.kept[Path(os.path.normpath(path))] = self._on_disk(path).read_bytes()
+        return self._on_disk(path)
+
+    def names_in(self, folder):
+        return [path.name for path in self._on_disk(folder).glob("*")]
+
+    def _on_disk(self, path):
+        source = job_file(path)
+        return self.jobs[source.job_id] / source.name if source else path
 
 
-def submitted(deck, folder, confined=False):
-    """A job's arguments and context, with copies of what the deck refers to."""
+def submitted(deck, folder, confined=False, base=None, **arguments):
+    """A job's arguments and context, with copies of what the deck refers to. `base` is a job to go on from."""
     keeper, context = Keeper(confined), RecordingContext(folder / "scratch")
     context.folder.mkdir(parents=True)
-    follow(deck, keeper)
+    if base:
+        keeper.jobs[base.name] = base / "scratch"
+    given = ReservoirSimulation(deck=deck, restart_from=base and base.name, **arguments)
+    map_files(given, keeper.keep)
+    follow(given, keeper)
     for original, content in keeper.kept.items():
         context.inputs[original] = copy = folder / "inputs" / original.relative_to("/")
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_bytes(content)
-    return ReservoirSimulation(deck=context.inputs[deck]), context
+    return map_files(given, context.inputs.get), context
 
 
-def simulate(deck, folder, confined=False):
-    arguments, context = submitted(deck, folder, confined)
+def simulate(deck, folder, confined=False, **options):
+    arguments, context = submitted(deck, folder, confined, **options)
     return run_reservoir_simulation(arguments, context), context

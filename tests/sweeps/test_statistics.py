@@ -5,8 +5,9 @@ import pytest
 from scipy import stats
 
 from forebay.adapters.sweeps import statistics
-from forebay.adapters.sweeps.alignment import TimeAxes, aligned, rounded
+from forebay.adapters.sweeps.alignment import TimeAxes, rounded
 from forebay.adapters.sweeps.influence import Parameters, influence
+from forebay.adapters.system.arrays import aligned
 
 
 def test_statistics_in_blocks_agree_with_numpy(tmp_path, monkeypatch):
