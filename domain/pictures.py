@@ -3,7 +3,7 @@
 These are stored with results: add fields with defaults, and rename none. Numbers may come as NumPy arrays.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import attrs
@@ -102,4 +102,19 @@ class Map:
     metres_per_unit: float | None = None  # Without it, the scale bar counts in the coordinates' own units.
 
 
-Picture = Chart | Map | Histogram | Fan | Tornado
+@attrs.frozen(kw_only=True)
+class CellMap:
+    """A picture of one layer of a grid, whose cells are coloured by their values."""
+
+    title: str
+    label: str  # What the values are.
+    outlines: Numbers  # For each cell, the [x, y] of its corners, going round.
+    values: Numbers
+    length_unit: str = ""
+    is_difference: bool = False  # Then zero has the middle colour.
+    bands: Sequence[float] = ()  # Ascending limits between colours, in the place of a smooth scale.
+    points: Mapping[str, Sequence[float]] = attrs.Factory(dict[str, Sequence[float]])  # Named places, such as wells.
+    note: str = ""
+
+
+Picture = Chart | Map | CellMap | Histogram | Fan | Tornado

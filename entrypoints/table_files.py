@@ -21,6 +21,7 @@ from ..domain.results.captions import Computed
 from ..domain.results.selection import Query
 from ..domain.results.sheets import Sheet
 from .bootstrap.app import App
+from .bootstrap.cells import readable
 from .tools.views import computed_from
 
 FORMATS = ("csv", "xlsx", "geojson")
@@ -87,7 +88,8 @@ def file_of(
     """The file of a selection of results that are open already. `folder` is their project's."""
     from ..adapters.system.arrays import reduce  # Importing NumPy would slow every server's start.
 
-    result, other = source.result, subtracted and subtracted.result
+    (own, *others), query = readable([source, *([subtracted] if subtracted else [])], asked)
+    result, other = own.result, others[0].result if others else None
     about = {"job_id": source.job.id, **computed_from(source.job, folder)}
     about["selection"] = attrs.asdict(asked, filter=lambda field, value: value != field.default)
     incomplete = [
@@ -96,11 +98,11 @@ def file_of(
         if one and not one.job.result_available
     ]
     if file_format == "geojson":
-        features, values, warnings = sheets.features(result, asked, reduce, other)
+        features, values, warnings = sheets.features(result, query, reduce, other)
         warnings = [*incomplete, *warnings, *_about_crs(asked.crs)]
         about |= values | {"warnings": warnings}
         return _made(lambda stream: _write_geojson(stream, features, about, asked.crs), len(features), warnings)
-    sheet = sheets.sheet(result, asked, reduce, other)
+    sheet = sheets.sheet(result, query, reduce, other)
     sheet = attrs.evolve(sheet, about=about | sheet.about, warnings=[*incomplete, *sheet.warnings])
     write = _write_csv if file_format == "csv" else _write_workbook
     return _made(lambda stream: write(stream, sheet), sheet.count, sheet.warnings)

@@ -12,7 +12,7 @@ from ...domain.errors import Code, Failure
 from ..system.text import decode
 
 FORMATTED = re.compile(r"\.(F(SMSPEC|UNSMRY|UNRST|EGRID|INIT)|[AF]\d{4})")
-UNREADABLE = (resfo.ResfoParsingError, ValueError)
+UNREADABLE = (resfo.ResfoParsingError, ValueError, IndexError)
 
 
 def opened(file: Path) -> IO[Any]:

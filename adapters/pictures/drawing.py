@@ -10,8 +10,9 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Annotation
 from PIL import Image
 
-from ...domain.pictures import Chart, Map, Picture
+from ...domain.pictures import CellMap, Chart, Map, Picture
 from ...domain.sweeps.pictures import Fan, Histogram, Tornado
+from .cell_maps import draw_cell_map
 from .charts import draw_chart
 from .maps import draw_map
 from .style import DPI, TEXT, WIDTH_IN, clipped
@@ -34,6 +35,8 @@ def draw(picture: Picture) -> bytes:
             draw_chart(figure, picture)
         case Map():
             draw_map(figure, picture)
+        case CellMap():
+            draw_cell_map(figure, picture)
         case Histogram():
             draw_histogram(figure, picture)
         case Fan():

@@ -14,9 +14,8 @@ from matplotlib.patches import Rectangle
 
 from ...domain.pictures import BAND_COLOURS, Layer, Map
 from .map_keys import add_band_key, add_scale_bar
-from .style import DPI, INK, TEXT, TICKS, WIDTH_IN, add_legend, clipped, numbers
+from .style import DPI, INK, NO_VALUE, TEXT, TICKS, WIDTH_IN, add_legend, clipped, numbers
 
-_NO_VALUE = "#b4bcc4"  # The colour of a thing that has no value, in a layer that is coloured by values.
 # The ends at which a colour bar has an arrow, by whether any value lies under its scale, and over it.
 _ARROWS = {(False, False): "neither", (True, False): "min", (False, True): "max", (True, True): "both"}
 _NAMES_MAX = 40
@@ -104,7 +103,7 @@ def _shapes(layer: Layer, focus: Any) -> _Shapes:
     if layer.bands:
         scale = _banded_scale(layer)
     elif np.isfinite(values).any():
-        colours = colormaps.get(layer.colour, colormaps["viridis"]).with_extremes(bad=_NO_VALUE)
+        colours = colormaps.get(layer.colour, colormaps["viridis"]).with_extremes(bad=NO_VALUE)
         limits = [*_colour_range(values[np.isfinite(values)])]
         if len(focus) and len(points):  # Far values in a close-up are what it is there to show.
             limits += values[_within(points, focus)].tolist()
@@ -117,7 +116,7 @@ def _banded_scale(layer: Layer) -> ScalarMappable:
     smooth = colormaps.get(layer.colour, colormaps["viridis"])
     if layer.colour in BAND_COLOURS:
         smooth = LinearSegmentedColormap.from_list(layer.colour, BAND_COLOURS[layer.colour], count)
-    colours = ListedColormap(smooth(np.linspace(0, 1, count))).with_extremes(bad=_NO_VALUE)
+    colours = ListedColormap(smooth(np.linspace(0, 1, count))).with_extremes(bad=NO_VALUE)
     return ScalarMappable(BoundaryNorm([-np.inf, *layer.bands, np.inf], count), colours)
 
 
@@ -144,7 +143,7 @@ def _draw_view(axes: Any, view: Any, layers: list[_Shapes], inches_per_unit: flo
     line_pt = float(np.clip(dot_pt / 6, 0.45, 1.8))
     for order, shapes in enumerate(layers):
         layer = shapes.layer
-        plain = layer.colour if not len(shapes.values) else _NO_VALUE
+        plain = layer.colour if not len(shapes.values) else NO_VALUE
         colours = shapes.scale.to_rgba(np.ma.masked_invalid(shapes.values)) if shapes.scale else plain
         if len(shapes.lines):
             width = line_pt * layer.size if layer.size <= 1 else max(line_pt, 0.8) * layer.size
@@ -235,7 +234,7 @@ def _add_colour_bar(figure: Figure, row: Any, shapes: _Shapes) -> None:
 
 def _symbol(shapes: _Shapes) -> Line2D:
     layer = shapes.layer
-    colour = _NO_VALUE if len(shapes.values) else layer.colour
+    colour = NO_VALUE if len(shapes.values) else layer.colour
     if len(shapes.points):
         return Line2D([], [], color=colour, marker=layer.marker, markersize=8, linestyle="")
     return Line2D([], [], color=colour, linewidth=min(1.5 * layer.size, 4))

@@ -11,6 +11,7 @@ DPI = 100
 WIDTH_IN = 11
 INK = "#1f2933"
 FAINT = "#d9dee3"
+NO_VALUE = "#b4bcc4"  # The colour of a thing that has no value, among things that are coloured by theirs.
 TICKS = "#52606d"
 
 _EAST_ASIAN = {

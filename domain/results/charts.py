@@ -16,7 +16,7 @@ from .query import Reduce, answer, own_warnings, steps_left_out
 from .selection import Query
 from .series import BARE
 from .tables import Records, Table, open_table
-from .times import INDEX, Timeline
+from .times import INDEX, Timeline, holding
 
 _CURVES_MAX = 8  # In one panel. More could not be told apart by their colours.
 _PANELS_MAX = 6
@@ -46,7 +46,7 @@ def series_chart(
     panels: list[Panel] = []
     for names in _panels_of(first, ids, per_panel=_CURVES_MAX if len(sources) == 1 else 1):
         drawn = [
-            _curve(name if len(sources) == 1 else job_label, curves, name)
+            _curve(name if len(sources) == 1 else job_label, curves, name, first.units.get(name))
             for curves, job_label in zip(all_curves, job_labels, strict=True)
             for name in names
         ]
@@ -144,10 +144,17 @@ def _panels_of(table: Table, ids: Sequence[str], per_panel: int) -> Iterator[lis
         yield from (names[first : first + per_panel] for first in range(0, len(names), per_panel))
 
 
-def _curve(label: str, curves: Curves, name: str) -> Curve:
+def _curve(label: str, curves: Curves, name: str, unit: str | None) -> Curve:
     if name not in curves.values:
         return Curve(label, [], [])  # It keeps its colour, so that each job has the same one in every panel.
-    return Curve(label, [_x(curves.timeline, time) for time in curves.times], list(curves.values[name]))
+    x, y = [_x(curves.timeline, time) for time in curves.times], list(curves.values[name])
+    if len(x) > 1 and holding(curves.timeline.axis.holds, unit) == "before":  # A reservoir's rate is drawn as steps.
+        return Curve(label, _twice(x)[:-1], _twice(y)[1:])
+    return Curve(label, x, y)
+
+
+def _twice(numbers: Sequence[float]) -> list[float]:
+    return [number for number in numbers for _ in range(2)]
 
 
 def _between_stored_times(tables: Sequence[Table], all_curves: Sequence[Curves], names: list[str]) -> list[Curve]:

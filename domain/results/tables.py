@@ -100,8 +100,10 @@ class Table:
 
     @cached_property
     def units(self) -> Mapping[str, str]:
-        """By id, where a result lists them under /units."""
+        """By id, where a result lists them under /units, or has one there for the table's path."""
         units = self.result.get("units")
+        if isinstance(units, dict) and (unit := units.get(self.query.data_path)):
+            return dict.fromkeys(self.ids, str(unit))
         return materialise(units) if isinstance(self.source, ListedSeries) and is_map(units) else {}
 
     def rows_of(self, ids: Collection[str]) -> list[int]:

@@ -19,7 +19,7 @@ from ...domain.results.shapes import find_shapes
 from ...domain.results.tables import Records, open_table
 from ...domain.results.writer import picture_bytes
 from .. import job_files, table_files
-from ..bootstrap import catalogue
+from ..bootstrap import catalogue, cells
 from ..table_files import TableExport
 from .context import ToolContext
 from .definition import Call, Reply, Tool, Toolset
@@ -153,7 +153,8 @@ def result_tools(context: ToolContext) -> list[Tool]:
             return found
         other = compared(call, arguments.minus_job_id, arguments.partial) if arguments.minus_job_id else None
         found = found.beside([other])
-        answered = answer(found.computed.result, arguments, _reduce(), other and other.result)
+        (source, *subtracted), query = cells.readable([found.computed, *([other] if other else [])], arguments)
+        answered = answer(source.result, query, _reduce(), subtracted[0].result if subtracted else None)
         beside = {"query": answered.about, "warnings": _fitting(answered.warnings)} | found.evidence
         limit = arguments.limit or paging.ITEMS_DEFAULT
         page = (for_reply(answered, row) for row in answered.rows[arguments.offset :][:limit])
@@ -212,7 +213,14 @@ def _fitting(warnings: Sequence[str]) -> list[str]:
 
 
 def _picture(sources: list[Computed], arguments: PlotArguments, other: Computed | None) -> tuple[Any, list[str]]:
-    table = open_table(sources[0].result, arguments)
+    bands = arguments.bands or (None if arguments.limit_line is None else [arguments.limit_line])
+    query: Query = arguments
+    if cells.asks_for_cells(sources[0], query):
+        if len(sources) == 1 and (arguments.kind or ("series" if query.ids else "map")) == "map":
+            return cells.cell_map(sources[0], query, bands, other)
+        readable, query = cells.readable([*sources, *([other] if other else [])], query)
+        sources, other = list(readable[: len(sources)]), readable[-1] if other else None
+    table = open_table(sources[0].result, query)
     has_records = isinstance(table.source, Records)
     kind = arguments.kind
     if kind is None:
@@ -221,10 +229,9 @@ def _picture(sources: list[Computed], arguments: PlotArguments, other: Computed 
     if len(sources) > 1 and (kind == "map" or has_records):
         raise Failure(Code.INVALID_ARGUMENT, "Only series of several jobs share a picture. Use minus_job_id instead.")
     if kind == "map":
-        bands = arguments.bands or (None if arguments.limit_line is None else [arguments.limit_line])
-        return banded_map(sources[0], arguments, _reduce(), bands, other)
+        return banded_map(sources[0], query, _reduce(), bands, other)
     given = (arguments.limit_line, arguments.below, arguments.above)
     levels = sorted({level for level in given if level is not None})
     if has_records:
-        return ranking_chart(sources[0], arguments, _reduce(), levels, other)
-    return series_chart(sources, arguments, _reduce(), levels, other)
+        return ranking_chart(sources[0], query, _reduce(), levels, other)
+    return series_chart(sources, query, _reduce(), levels, other)
