@@ -39,7 +39,7 @@ _ADDED_LINES = 2
 _WORDS = "|".join((*_FOLLOWED, *_UNSAFE, *_OF_RUNSPEC, *_OF_RESTARTS, *_STEERING)).encode()
 # Flow knows a long word by its first eight letters, and a block of code by its start.
 _KEYWORD = re.compile(rb"^[%s]*+(PYACTION|PYINPUT|DYNAMICR|(?:%s)(?=[%s\n]|--|\Z))" % (GAP, _WORDS, GAP), re.I | re.M)
-_STAGED_NAME = r"((?:\d+/)?[\w.-]*\w)(?:(,? line )(\d+))?"
+_STAGED_NAME = r"((?:\d+/)?[\w.-]*\w)(?:(,? line ?)(\d+))?"
 
 
 @attrs.define

@@ -22,7 +22,7 @@ _DEFAULT_FLOOR = 0.01  # Of the vector's largest observed value. Without it, an 
 _PANELS_MAX = 6
 _SAME_DAY = 2e-7  # A summary keeps its times as 32-bit floats.
 _SPELLINGS = {"M3": "SM3", "BBL": "STB", "D": "DAY", "BAR": "BARSA", "BARA": "BARSA", "PSI": "PSIA", "MCF": "MSCF"}
-_NO_UNIT = ("-", "FRACTION", "FRAC", "SM3/SM3", "STB/STB")
+_NO_UNIT = ("FRACTION", "FRAC", "SM3/SM3", "STB/STB")
 
 
 @attrs.frozen
@@ -117,7 +117,7 @@ def _is_same_unit(given: str, own: str) -> bool:
         parts = re.sub(r"\s|\^", "", unit.upper().replace("³", "3")).split("/")
         return "/".join(_SPELLINGS.get(part, part) for part in parts)
 
-    return not given or spelled(given) == spelled(own) or (not own and spelled(given) in _NO_UNIT)
+    return given in ("", "-") or spelled(given) == spelled(own) or (not own and spelled(given) in _NO_UNIT)
 
 
 def _figures(match: _Match, written: Summary) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Reads a table of observed values: a row for each value, or a column for each vector."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
@@ -25,7 +26,9 @@ _OTHER_NAMES = {
     "unit": ("units",),
 }
 _ROLES = {name: role for role, names in _OTHER_NAMES.items() for name in (role, *names)}
-_VECTOR = re.compile(r"(?P<name>[A-Z][A-Z0-9_+-]{2,7}(?::.+?)?)\s*(?:[(\[](?P<unit>.*)[)\]])?", re.IGNORECASE)
+_VECTOR = re.compile(  # An export of /vectors has that word before each name.
+    r"(?:vectors/)?(?P<name>[A-Z][A-Z0-9_+-]{2,7}(?::.+?)?)\s*(?:[(\[](?P<unit>.*)[)\]])?", re.IGNORECASE
+)
 _ERROR_OF = re.compile(rf"(.+)_(?:{'|'.join(('error', *_OTHER_NAMES['error']))})")
 _HISTORY = re.compile(r"^([FGW](?:[OWGL][PI][RT]|BHP|THP|WCT|GOR))H\b")  # WOPRH is the observed WOPR.
 _NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "-999", "-999.0", "-999.25", "-9999")
@@ -114,7 +117,7 @@ def _by_column(rows: list[Row], header: list[str], units: Row | None) -> Iterato
 
 def _vector_name(name: str, well: str) -> str:
     keyword, colon, owner = (part.strip() for part in name.partition(":"))
-    keyword = _HISTORY.sub(r"\1", keyword.upper())
+    keyword = _HISTORY.sub(r"\1", unicodedata.normalize("NFKC", keyword).upper())
     if not colon and well and keyword.startswith(("W", "G")):
         return f"{keyword}:{well}"
     return keyword + colon + owner

@@ -73,6 +73,8 @@ class Simulator:
             return f"\nThe opm-simulators wheel lacks this model. {_GET_THE_PROGRAM}"
         if "Unsupported keywords" in error:
             return '\nTo run the deck without them, which may change its results, give options ["lenient_parsing"].'
+        if "Illegal space" in error:
+            return '\nRemove the space from that name, or give options ["lenient_parsing"].'
         return ""
 
     def limits(self) -> str:

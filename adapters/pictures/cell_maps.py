@@ -50,7 +50,7 @@ def draw_cell_map(figure: Figure, picture: CellMap) -> None:
     axes.ticklabel_format(useOffset=False, style="plain")
     axes.tick_params(colors=TICKS, labelsize=9)
     axes.spines[["top", "right"]].set_visible(False)
-    bar: Any = figure.colorbar(cells, cax=axes.inset_axes((1.04, 0, 0.035, 1)))
+    bar: Any = figure.colorbar(cells, cax=axes.inset_axes((1.04, 0, 0.035, 1)), ticks=picture.bands or None)
     bar.set_label(clipped(f"Difference in {picture.label}" if picture.is_difference else picture.label), **TEXT)
     bar.ax.tick_params(colors=TICKS, labelsize=9)
     if not picture.bands:
@@ -58,8 +58,9 @@ def draw_cell_map(figure: Figure, picture: CellMap) -> None:
 
 
 def _scale(picture: CellMap, values: Any, colours: int) -> Normalize:
-    if picture.bands:  # A single limit is given twice, since the scale needs a band between its ends.
-        return BoundaryNorm(list(picture.bands) * (2 if len(picture.bands) == 1 else 1), colours, extend="both")
+    if picture.bands:  # The outer bands are open, and the colour bar gives each band the same height.
+        margin = max(map(abs, picture.bands)) or 1
+        return BoundaryNorm([picture.bands[0] - margin, *picture.bands, picture.bands[-1] + margin], colours, clip=True)
     if picture.is_difference:
         largest = abs(values).max(initial=0) or 1
         return Normalize(-largest, largest)

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from ...domain.results.writer import escape
-from .statistics import Floats, as_floats, is_number, plain_number
+from .statistics import Floats, as_floats, in_digits, is_number, plain_number
 
 _GROUPS = 5  # A parameter with many values is cut into so many groups of equal size.
 _LEVELS_MAX = 10  # A parameter with no more values than this has a group for each.
@@ -106,7 +106,7 @@ def _groups(values: list[Any], numeric: bool) -> Iterator[tuple[list[int], str]]
     group_of = (_ranks(numbers) * _GROUPS // len(values)).astype(int)
     for group in np.unique(group_of):
         places = np.flatnonzero(group_of == group)
-        yield places.tolist(), f"{numbers[places].min():.4g} to {numbers[places].max():.4g}"
+        yield places.tolist(), f"{in_digits(numbers[places].min(), 4)} to {in_digits(numbers[places].max(), 4)}"
 
 
 def _in_words(value: Any) -> str:

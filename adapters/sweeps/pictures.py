@@ -13,7 +13,7 @@ from ...domain.results.writer import escape
 from ...domain.sweeps.collecting import Wanted
 from ...domain.sweeps.pictures import Fan, Histogram, Tornado, TornadoBar
 from .gathering import SeriesOfMembers, TableOfMembers
-from .statistics import Floats
+from .statistics import Floats, in_digits
 
 _BINS_MAX = 40
 _BARS_MAX = 15
@@ -32,7 +32,9 @@ def histogram(wanted: Wanted, values: Floats, figures: dict[str, Any]) -> Histog
         x_label=wanted.label,
         edges=edges.tolist(),
         counts=counts.tolist(),
-        quantiles=[(f"{label.capitalize()}, {figures[key]:.5g}", figures[key]) for key, label in _QUANTILES.items()],
+        quantiles=[
+            (f"{label.capitalize()}, {in_digits(figures[key], 5)}", figures[key]) for key, label in _QUANTILES.items()
+        ],
         limits=_limits(wanted),
         note=f"{len(counted)} of {len(values)} members count.{''.join(chances)}",
     )
@@ -83,7 +85,7 @@ def fan(wanted: Wanted, series: SeriesOfMembers, figures: dict[str, list[Any]], 
 def tornado(wanted: Wanted, reference: float, base_case: int | None, records: list[dict[str, Any]]) -> Tornado:
     bars = [
         TornadoBar(
-            label=record["parameter"],
+            label=record["parameter"].removeprefix("/parameters/"),
             low=record["low"],
             high=record["high"],
             low_at=record["low_at"],
@@ -92,13 +94,13 @@ def tornado(wanted: Wanted, reference: float, base_case: int | None, records: li
         for record in records[:_BARS_MAX]
     ]
     if base_case is None:
-        reference_label = f"Mean of the members, {reference:.5g}"
+        reference_label = f"Mean of the members, {in_digits(reference, 5)}"
         note = (
             "The members are grouped by one parameter's value. Its bar spans the means of the groups, with the values "
             "of the lowest and the highest group beside it. In a small random sample, a short bar can be chance."
         )
     else:
-        reference_label = f"Base case (member {base_case}), {reference:.5g}"
+        reference_label = f"Base case (member {base_case}), {in_digits(reference, 5)}"
         note = "One parameter changes at a time. Its values stand beside the lowest and the highest response."
     if len(records) > len(bars):
         note += f" {len(records) - len(bars)} lesser parameters are left out."

@@ -96,3 +96,8 @@ def plain_number(value: float, *, exact: bool = False) -> float | None:
     if not math.isfinite(value):
         return None
     return value if exact or isinstance(value, int) else float(f"{value:.15g}")
+
+
+def in_digits(number: float, digits: int) -> str:
+    """A rounded number for a picture. A rate such as 15,250 reads better without an exponent."""
+    return f"{float(f'{number:.{digits}g}'):,.12g}"

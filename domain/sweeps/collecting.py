@@ -57,6 +57,8 @@ class Wanted:
         """What an axis calls it."""
         query = self.query
         *within, last = steps_of(query.data_path)
+        if last == "value" and len(within) > 1:  # A number that stands beside its unit, such as a final FOPT.
+            *within, last = within
         subject = quantity_label(query.quantity or last)
         place = query.ids or [step for step in within[1:] if not step.isdecimal()]
         return ", ".join(filter(None, [subject, *place[:1], query.statistic]))

@@ -13,6 +13,10 @@ from ..results.reader import steps_of
 from .sampling import Distribution, sample
 
 TOOL = "run_sweep"
+GUIDE = (
+    "quantile_10 is the low case: a tenth of the members lie below it. Reservoir engineers call that P90, and "
+    "quantile_90 P10. count says how many members a figure rests on. To rank the members, query /members."
+)
 MEMBERS_MAX = 10_000
 VALUES_MAX = 1_000_000  # Of a grid or of samples: the members times the parameters.
 

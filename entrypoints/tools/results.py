@@ -18,6 +18,7 @@ from ...domain.results.selection import Query
 from ...domain.results.shapes import find_shapes
 from ...domain.results.tables import Records, open_table
 from ...domain.results.writer import picture_bytes
+from ...domain.sweeps.design import GUIDE, TOOL
 from .. import job_files, table_files
 from ..bootstrap import catalogue, cells
 from ..table_files import TableExport
@@ -87,7 +88,7 @@ class _Read:
 
 def result_tools(context: ToolContext) -> list[Tool]:
     jobs = context.app.jobs
-    guides = {calculation.name: calculation.guide for calculation in catalogue.built_in()}
+    guides = {calculation.name: calculation.guide for calculation in catalogue.built_in()} | {TOOL: GUIDE}
     offered = Toolset(ALWAYS_OFFERED)
 
     def opened(call: Call, job_id: str, partial: bool = False) -> _Read | Reply:

@@ -1,9 +1,11 @@
 """Maps and queries of a run's cells, on a sheared corner-point grid with a hole in it."""
 
+import attrs
 import numpy as np
 import pytest
 
 from forebay.adapters.flow import cells
+from forebay.adapters.pictures.drawing import draw
 from forebay.domain.access import LOCAL
 from forebay.domain.results.captions import Computed
 from forebay.domain.results.selection import Query
@@ -56,6 +58,8 @@ def test_the_cells_agree_with_the_summary_and_are_mapped_compared_and_exported(s
     for arguments in ({"minus_job_id": slow, "at": 150, "bands": [0]}, {"ids": ["1,1,1"]}):
         reply = client.data("plot_calculation_result", job_id=base, data_path="/cells", quantity="SWAT", **arguments)
         assert "SWAT" in reply["title"]
+    for bands in ([], [0.3], [0, 0.3]):
+        assert draw(attrs.evolve(picture, bands=bands)).startswith(b"\x89PNG")
     client.data("export_calculation_result", job_id=base, data_path="/cells", quantity="SWAT", at=30, path="swat.csv")
     assert len((site.folder / "swat.csv").read_text().splitlines()) == 40
 

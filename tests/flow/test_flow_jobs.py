@@ -1,8 +1,10 @@
 """Flow through the queue, with a real worker."""
 
 import base64
+from contextlib import suppress
 from datetime import datetime, timedelta
 
+import psutil
 import pytest
 
 from forebay.adapters.flow import summary
@@ -73,3 +75,23 @@ def test_doctor_names_the_engine_and_what_it_cannot_run(engine):
     said = catalogue.flow_engine()
     assert f"{engine})" in said
     assert engine == "program" or "cannot run oil-water or oil-gas decks, nor DISGASW" in said
+
+
+def test_a_run_on_two_cores_whose_processes_are_all_killed_keeps_its_vectors(site):
+    site.set(cpus=2)
+    agent = site.local_client()
+    worker = site.worker()
+    job_id = agent.submit(
+        "run_reservoir_simulation", deck=write(site.folder / "LONG.DATA", edited(("6*30", "9000*0.5")))
+    )
+    until(lambda: agent.job(job_id)["partial_available"])
+    seen = agent.read(job_id, "/summary/simulated_days", partial=True)
+    flows = [child for child in worker.children(recursive=True) if "LONG.DATA" in child.cmdline()]
+    for process in (flows[0].parent(), *flows):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    assert agent.ended(job_id)["status"] == "failed"
+    day = agent.read(job_id, "/summary/simulated_days", partial=True)
+    assert agent.read(job_id, "/summary/final/FOPT/value", partial=True) == pytest.approx(100 * day, rel=1e-3)
+    assert day >= seen
+    assert "LONG.UNRST" in agent.read(job_id, "/files", partial=True)

@@ -33,6 +33,7 @@ def compared(tmp_path, text, ended_early=False):
     [
         "date,vector,value,error\n2020-01-21,FOPR,90,5\n2020-01-31,FOPR,65,5\n2020-01-31,WBHP:P-1,173,1.5\n",
         "History\n\nDate;Key;Well;Value;Std\n21.01.2020;foprh;;90;5\n31.01.2020;FOPR;;65;5\n31.01.2020;WBHP;P-1;173;1,5\n",
+        "times_days,time,vectors/FOPR,vectors/WBHP:P-1,error\n20,2020-01-21,90,,5\n30,2020-01-31,65,,5\n30,,,173,1.5\n",
         "DAYS,FOPR (Sm3/d),FOPR error,WBHP:P-1 [bar],WBHP:P-1 error,note\n20,90,5,NaN,,ok\n30,65,5,173,1.5,\n",
         "DATE\tWELL\tWBHP\tFOPR\tFOPR_std\terror\n\t\tbarsa\tSM3/DAY\t\t\n21 JAN 2020\tP-1\t-999\t90\t5\t\n"
         "1/31/2020\tP-1\t173\t65\t5\t1.5\n",

@@ -8,7 +8,19 @@ import sys
 import time
 from contextlib import closing
 
-from benchmarks.speed import faults, files, history, protocol, questions, queues, scans, simulations, sweeps, tools
+from benchmarks.speed import (
+    faults,
+    files,
+    history,
+    protocol,
+    questions,
+    queues,
+    reservoirs,
+    scans,
+    simulations,
+    sweeps,
+    tools,
+)
 
 from support.postgres import Cluster
 
@@ -17,6 +29,7 @@ STUDIES = {
     "queues": queues.study,
     "stopping": faults.stopping,
     "simulations": simulations.study,
+    "reservoirs": reservoirs.study,
     "questions": questions.study,
     "sweeps": sweeps.study,
     "fire_flow": scans.fire_flow,
