@@ -40,6 +40,8 @@ def run(
         log = OutputLog()
         variables = environment(stage)
         variables.pop("OMP_NUM_THREADS", None)  # It would win over the option.
+        if "lenient_parsing" in options:  # Flow has no option for this. It drops the spaces around a well's name.
+            variables["OPM_ERRORS_WARN"] = "PARSE_WGNAME_SPACE"
         if launcher:
             variables = {name: value for name, value in variables.items() if not name.startswith("SLURM_")} | _FOR_RANKS
             variables["OMPI_MCA_btl_vader_backing_directory"] = str(stage)  # A kill would leave it in /dev/shm.

@@ -161,6 +161,7 @@ def test_lenient_parsing_runs_a_deck_with_unsupported_keywords_and_names_them(tm
     if engine == "wheel":
         with fails(Code.INVALID_INPUT, match=r'(?s)PETOPTS.*give options \["lenient_parsing"\]'):
             simulate(deck, tmp_path / "strict")
+    write(deck, edited(("'INJ' 'G'", "'INJ ' 'G'"), deck=deck.read_text()))
     result, _ = simulate(deck, tmp_path / "job", options=("lenient_parsing",))
     check_waterflood(result)
     assert re.search("PETOPTS: keyword not supported.*OPTIONS: keyword not supported", " ".join(result["warnings"]))

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 import pytest
 
+from support.flow_program import folder_of_flow
 from support.site import TOWN
 from support.waiting import alive, until
 
@@ -44,6 +45,25 @@ def test_flow_gives_the_same_result_as_on_this_machine(site, slurm):
     remote, local = on_both_executors(site, slurm, "run_reservoir_simulation", "/vectors/FPR", deck=deck)
     assert remote == local
     assert remote[-1] == pytest.approx(190.68, abs=0.02)
+
+
+@pytest.mark.skipif(not find_spec("resfo"), reason="no OPM Flow")
+def test_flow_on_two_ranks_shows_its_vectors_as_it_runs_and_keeps_them_after_a_cancel(site, slurm):
+    from support import decks
+
+    site.environment["PATH"] = f"{folder_of_flow()}:{site.environment['PATH']}"
+    site.set(cpus=2)
+    site.worker()
+    client = site.local_client()
+    deck = decks.write(site.folder / "LONG.DATA", decks.edited(("6*30", "9000*0.5")))
+    job_id = client.submit("run_reservoir_simulation", deck=deck)
+    until(lambda: client.job(job_id)["partial_available"])
+    assert client.job(job_id)["status"] == "running"
+    seen = client.read(job_id, "/summary/simulated_days", partial=True)
+    assert "Using 2 MPI processes" in str(client.data("get_calculation_log", job_id=job_id))
+    client.data("cancel_calculation_job", job_id=job_id)
+    assert client.ended(job_id)["status"] == "cancelled"
+    assert client.read(job_id, "/summary/final/FOPT/value", partial=True) >= 99.9 * seen
 
 
 def test_a_calculations_own_resources_come_before_the_general_ones(site, slurm):
