@@ -6,7 +6,7 @@ so a file that is found whole there and referred to in the same transaction cann
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from ...ports.store import Store, Transaction
 
 Hold = Callable[["Transaction", Input], None]  # Refers to a file that is being stored, under the project's lock.
+
+_BYTES_PER_TRANSACTION = blobs.PIECE_BYTES * blobs.PIECES_PER_TRANSACTION
 
 
 def _no_pulse() -> None:
@@ -49,7 +51,12 @@ class FileStorage:
         if is_large(file.size):
             self._put_in_folder(file, content, hold, source, pulse)
         elif file.size:
-            self._put_in_database(file, b"".join(content), hold)
+            self._put_in_database({file: b"".join(content)}, hold)
+
+    def put_small(self, files: Iterable[Input], content: Callable[[Input], Iterable[bytes]], hold: Hold) -> None:
+        """As `put`, for files that are not large. Many share a transaction, since each commit waits for the disk."""
+        for batch in _batches(_with_bytes(files)):
+            self._put_in_database({file: b"".join(content(file)) for file in batch}, hold)
 
     def new_holder(self) -> str:
         """A holder of its own for one attempt to store files."""
@@ -93,12 +100,21 @@ class FileStorage:
         if not _with_bytes([file]):
             return
         with self.store.transaction() as tx:
-            copy = self._whole(tx, file)
-        # A process of release 0.1.0 that outlives the migration stores a file under its hash, and lists no copy.
-        copy = copy or attrs.evolve(self._new_copy(file), name=file.sha256, in_folder=False)
-        step = blobs.PIECE_BYTES * blobs.PIECES_PER_TRANSACTION
-        for offset in range(0, file.size, step):
-            yield self.read_copy(copy, offset, step)
+            copy = self._copy_to_read(tx, file)
+        for offset in range(0, file.size, _BYTES_PER_TRANSACTION):
+            yield self.read_copy(copy, offset, _BYTES_PER_TRANSACTION)
+
+    def read_each(self, files: Iterable[Input]) -> Iterator[tuple[Input, Iterable[bytes]]]:
+        """As `read`, for each of the files in turn. Many small ones share a transaction."""
+        for batch in _batches(files):
+            small: dict[Input, bytes] = {}
+            if len(batch) > 1:
+                with self.store.transaction() as tx:
+                    for file in _with_bytes(batch):
+                        if not (copy := self._copy_to_read(tx, file)).in_folder:
+                            small[file] = tx.read(blobs.files_of(self.project), copy.name, 0, file.size)
+            for file in batch:
+                yield file, [small[file]] if file in small else self.read(file)
 
     def held(self, holder: str, name: str) -> StoredCopy | None:
         """The copy of the file that a holder knows by this name."""
@@ -113,15 +129,16 @@ class FileStorage:
         with self.store.transaction() as tx:
             return tx.read(blobs.files_of(self.project), copy.name, offset, length)
 
-    def _put_in_database(self, file: Input, data: bytes, hold: Hold) -> None:
+    def _put_in_database(self, contents: Mapping[Input, bytes], hold: Hold) -> None:
         with self.store.transaction() as tx:
             tx.lock_project(self.project)
-            hold(tx, file)
-            if self._whole(tx, file) is None:
-                copy = self._new_copy(file)
-                for piece in blob_storage.cut(copy.name, 0, data):
-                    tx.put_piece(blobs.files_of(self.project), *piece)
-                self._make_whole(tx, copy)
+            for file, data in contents.items():
+                hold(tx, file)
+                if self._whole(tx, file) is None:
+                    copy = self._new_copy(file)
+                    for piece in blob_storage.cut(copy.name, 0, data):
+                        tx.put_piece(blobs.files_of(self.project), *piece)
+                    self._make_whole(tx, copy)
 
     def _put_in_folder(
         self, file: Input, content: Iterable[bytes], hold: Hold, source: Path | None, pulse: Callable[[], None]
@@ -160,6 +177,10 @@ class FileStorage:
         copies = tx.copies(self.project, file.sha256)
         return next((copy for copy in copies if copy.state is CopyState.WHOLE and copy.size == file.size), None)
 
+    def _copy_to_read(self, tx: Transaction, file: Input) -> StoredCopy:
+        # A process of release 0.1.0 that outlives the migration stores a file under its hash, and lists no copy.
+        return self._whole(tx, file) or attrs.evolve(self._new_copy(file), name=file.sha256, in_folder=False)
+
     def _new_copy(self, file: Input) -> StoredCopy:
         return StoredCopy(
             project=self.project,
@@ -177,6 +198,20 @@ class FileStorage:
 def _with_bytes(files: Iterable[Input]) -> list[Input]:
     """The files that have anything to store."""
     return [file for file in files if file.kept and file.size]
+
+
+def _batches(files: Iterable[Input]) -> Iterator[list[Input]]:
+    """The files in order, as many at a time as one transaction takes. One that is larger than that comes alone."""
+    batch: list[Input] = []
+    size = 0
+    for file in files:
+        if batch and (len(batch) == blobs.PIECES_PER_TRANSACTION or size + file.size > _BYTES_PER_TRANSACTION):
+            yield batch
+            batch, size = [], 0
+        batch.append(file)
+        size += file.size
+    if batch:
+        yield batch
 
 
 def _took_too_long() -> Unavailable:

@@ -299,11 +299,11 @@ def _overdue_parts(found: FoundJob) -> list[Job]:
 
 
 def _store_inputs(
-    storage: FileStorage, holder: str, files: Iterable[Input], submission: Submission, content: Content
+    storage: FileStorage, holder: str, files: Sequence[Input], submission: Submission, content: Content
 ) -> None:
-    for file in files:
-        source = submission.copies.get(file.path)
-        if source and is_large(file.size):
+    storage.put_small((file for file in files if not is_large(file.size)), content, storage.pending(holder))
+    for file in (file for file in files if is_large(file.size)):
+        if source := submission.copies.get(file.path):
             # Syncing takes longest. If the process is killed during it, the store has not heard of the file yet.
             with storage.folder.syncing(source, lambda: None):
                 pass

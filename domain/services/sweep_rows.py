@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -87,14 +87,14 @@ def read(storage: FileStorage, parent: Job, path: str) -> Iterator[bytes]:
         yield from storage.read(file)
 
 
-def read_input(storage: FileStorage, job: Job, file: Input) -> Iterator[bytes]:
-    """The content of any job's input."""
+def read_inputs(storage: FileStorage, job: Job) -> Iterator[tuple[Input, Iterable[bytes]]]:
+    """Each input of any job, with its content."""
     if job.member is None or job.member.index is not None:
-        return storage.read(file)
+        return storage.read_each(job.request.inputs)
     with storage.store.transaction() as tx:
         parent = tx.job(job.member.sweep_id)
     assert parent, "jobs are never deleted"
-    return read(storage, parent, file.path)
+    return ((file, read(storage, parent, file.path)) for file in job.request.inputs)
 
 
 def own_file(parent: Job, path: str) -> Input | None:

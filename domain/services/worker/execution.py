@@ -1,14 +1,14 @@
 """Sees one claimed job through to its terminal state."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import Enum, auto
 
 from ...errors import Code, Failure, StoreFull, Unavailable
 from ...jobs import disk
 from ...jobs.attempt import End, Outcome, check_declaration
-from ...jobs.job import Executor, Input, Job, Problem, Status
+from ...jobs.job import Executor, Job, Problem, Status
 from .. import sweep_rows
 from .context import Runtime, WorkerContext
 from .lease import Lease
@@ -110,7 +110,8 @@ class Execution:
             check_declaration(request, runtime.declaration(request.tool))
             workspace = runtime.workspaces.of(self._workspace.attempt)
             self._free_at_start_bytes = workspace.free_bytes()
-            workspace.prepare(request, ((file, self._read_input(file)) for file in request.inputs))
+            inputs = sweep_rows.read_inputs(self._context.accounts.storage(self._store, self.job.project), self.job)
+            workspace.prepare(request, ((file, self._renewing(content)) for file, content in inputs))
             self._lease.renew_if_due()
             self._stop_if_cancelled()
             if self._stop_reason or self._lease.lost:
@@ -126,9 +127,8 @@ class Execution:
         except Failure as failure:
             self._end_with(Outcome.failed(failure))
 
-    def _read_input(self, file: Input) -> Iterator[bytes]:
-        storage = self._context.accounts.storage(self._store, self.job.project)
-        for data in sweep_rows.read_input(storage, self.job, file):
+    def _renewing(self, content: Iterable[bytes]) -> Iterator[bytes]:
+        for data in content:
             self._lease.renew_if_due()
             yield data
 
