@@ -15,6 +15,7 @@ import math
 import os
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -53,7 +54,7 @@ class _JobProcess:
         os.close(output_writer)
         self._open_streams = [self._output_reader]  # Empty once the output has ended.
 
-    def run(self, job: Run) -> bytes:
+    def run(self, job: Run, before_end: Callable[[], None] | None = None) -> bytes:
         """Run the job. Once no descendant is left, return its outcome as a line of JSON."""
         log = BoundedLog(job.folder)
         try:
@@ -67,6 +68,8 @@ class _JobProcess:
         reported = b""
         with suppress(OSError):
             reported = (job.folder / job_folder.OUTCOME).read_bytes()
+        if before_end:
+            before_end()
         self.end(log)
         log.write_tail()
         line, newline, _ = reported.partition(b"\n")
@@ -206,13 +209,21 @@ def _run_once(folder: Path, limit_s: float) -> None:
             os.fsync(begun.fileno())
     except FileExistsError:
         sys.exit("This job has been started before, or has been withdrawn. Forebay does not run it.")
-    _JobProcess(commands).run(Run(folder, limit_s, lease_s=math.inf))
+    _JobProcess(commands).run(Run(folder, limit_s, lease_s=math.inf), lambda: _note_steps(folder))
     commands.wait(0)
     if commands.closed:  # Slurm signals the job's processes too, so what they reported cannot be trusted.
         job_folder.write_outcome(folder, Outcome(End.LOST))
     with suppress(OSError, ValueError, TypeError):  # The worker meets a broken ledger too, and reports it.
         ledger.release_local_paths(folder)
     (folder / job_folder.ENDED).touch()
+
+
+def _note_steps(folder: Path) -> None:
+    """The tasks that srun starts are Slurm's children, and not the job's, so the guard cannot stop them."""
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error, OSError):
+            if process.name() == "srun":
+                (folder / job_folder.STEPS).touch()
 
 
 def main(mode: str, *arguments: str) -> None:

@@ -46,6 +46,7 @@ OUTCOME = "outcome.json"  # From the job or, if that wrote none, from its guard.
 BEGUN = "begun"  # A file if the guard came first. If the worker did, it is a folder, and no guard runs the job.
 STOP = "stop"  # Stop the job. A server leaves this for any job, if the store has no room for its cancel.
 RECALL = "recall"  # From the worker: Slurm counts the job as ended, so a guard that still runs it must stop.
+STEPS = "steps"  # From the guard: it has had to stop an srun. Only Slurm knows whether that one's tasks are gone.
 ENDED = "ended"  # From the guard: the outcome is final, and no process of the job is left.
 
 TOKEN_VARIABLE = "FOREBAY_GUARD"

@@ -50,14 +50,14 @@ def test_a_calculation_gets_its_gpus_and_no_other_does(site):
     assert client.read(client.ended(plain)["job_id"], "/gpus") is None
 
 
-@pytest.mark.parametrize("controller", ["up", "frozen"])
-def test_a_job_of_several_tasks_is_cancelled_only_once_all_its_steps_are_gone(site, slurm, controller):
+@pytest.mark.parametrize(("controller", "nodes"), [("up", 3), ("frozen", 3), ("frozen", 1)])
+def test_a_job_that_uses_srun_is_cancelled_only_once_all_its_steps_are_gone(site, slurm, controller, nodes):
     marks = site.marks().path
-    declare_script(site, f"trap '' TERM; echo $$ >> {marks}/starts; sleep 600", "slurm_nodes = 3", "srun")
+    declare_script(site, f"trap '' TERM; echo $$ >> {marks}/starts; sleep 600", f"slurm_nodes = {nodes}", "srun")
     site.worker()
     client = site.local_client()
     job_id = client.submit("spread")
-    until(lambda: (marks / "starts").exists() and len((marks / "starts").read_text().split()) == 3)
+    until(lambda: (marks / "starts").exists() and len((marks / "starts").read_text().split()) == nodes)
     tasks = [psutil.Process(int(pid)) for pid in (marks / "starts").read_text().split()]
     processes = of_job(slurm, job_id)
     assert set(tasks) < set(processes)

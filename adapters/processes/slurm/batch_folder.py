@@ -11,7 +11,7 @@ from typing import TypeVar
 from ....domain.jobs.attempt import Outcome
 from ...system import atomic
 from .. import job_folder
-from ..job_folder import BEGUN, ENDED, RECALL, STOP
+from ..job_folder import BEGUN, ENDED, RECALL, STEPS, STOP
 
 T = TypeVar("T")
 
@@ -50,8 +50,9 @@ class BatchFolder:
         atomic.sync(self.path)
         return self._read(_SENT, list[str])
 
-    def has_one_task(self) -> bool:
-        return "--ntasks=1" in (self._read(_SENT, list[str]) or [])
+    def may_have_steps(self) -> bool:
+        """Whether a job that has `ended` may have left tasks that Slurm started, and that its guard cannot see."""
+        return "--ntasks=1" not in (self._read(_SENT, list[str]) or []) or (self.path / STEPS).exists()
 
     def return_options(self) -> None:
         """Count the job as unsent again, because it is certain that sbatch did not reach the controller."""

@@ -137,7 +137,7 @@ class SlurmJob:
         self._waiting_message = f"Waiting for Slurm, which cannot be reached: {error}"
         if self._stopping and self._folder.unsent() and self._folder.withdraw():
             self._conclude(Outcome(End.STOPPED))
-        elif self._folder.ended() and self._folder.has_one_task():  # Only Slurm knows whether other tasks are gone.
+        elif self._folder.ended() and not self._folder.may_have_steps():
             outcome = self._folder.outcome()
             if outcome and outcome.end is not End.LOST:
                 self._conclude(self._ending(None))
