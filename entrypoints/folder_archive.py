@@ -4,6 +4,7 @@ import shutil
 import tarfile
 import tempfile
 from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -15,6 +16,8 @@ from ..domain.files import check_folder_entry
 from ..domain.services.files import FolderEntry
 
 Place = Callable[[Path], Path]  # Where a file goes, by its name in the folder. It refuses one that must not be written.
+
+_SYNCS_AT_ONCE = 32  # Syncs that wait together share one commit of the file system's journal.
 
 
 @contextmanager
@@ -35,6 +38,8 @@ def unpack(stream: BinaryIO, target: Path, place: Place | None) -> None:
     try:
         folder.mkdir()
         names = _extract(stream, folder)
+        with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
+            list(threads.map(atomic.sync, (folder / name for name in names if (folder / name).is_file())))
         if place and merges:
             _merge(folder, {name: place(name) for name in names})
         elif target.exists():
@@ -74,7 +79,6 @@ def _write(archive: tarfile.TarFile, member: tarfile.TarInfo, path: Path) -> Non
     if content is not None:
         with path.open("xb") as file:
             shutil.copyfileobj(content, file)
-        atomic.sync(path)
 
 
 def _merge(folder: Path, places: dict[Path, Path]) -> None:
