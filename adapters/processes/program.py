@@ -25,6 +25,7 @@ class ProgramContext(Protocol):
     """What a job's context does for a declared program."""
 
     cpus: int
+    inputs: Mapping[Path, Path]  # The copy of each input, by its original path.
 
     def progress(self, fraction: float | None, message: str = "") -> None: ...
 
@@ -92,6 +93,7 @@ class Program:
         argv = self._line.filled(arguments, context.cpus)
         if folder := self._value(self.working_folder, arguments):
             os.chdir(folder)
+        read_result = self._result_reader(context)
         context.expect_program_outputs()
         try:
             process = subprocess.Popen(command_line(argv), stdout=subprocess.PIPE, stderr=subprocess.PIPE)
@@ -108,7 +110,7 @@ class Program:
             stdout = stdout[-STDOUT_BYTES_MAX:]
             warnings.append(f"Only the last {STDOUT_BYTES_MAX} bytes of stdout are kept.")
         text = stdout.decode(errors="replace")
-        parts = self._read_result(context)
+        parts = read_result(context.kept_files())
         warnings += parts.get("warnings", [])
         if text.encode() != bytes(stdout):
             name = context.keep_bytes("stdout.bin", stdout)
@@ -128,12 +130,12 @@ class Program:
         total = self._value(self.progress_total, arguments)
         return ProgressReader(ProgressPattern.of(self.progress), total, context.progress).read
 
-    def _read_result(self, context: ProgramContext) -> dict[str, Any]:
+    def _result_reader(self, context: ProgramContext) -> Callable[[Mapping[str, Path]], dict[str, Any]]:
         if self.result is None:
-            return {}
-        from .declared.result_file import read_result  # No other job pays for the import.
+            return lambda written: {}
+        from .declared.result_file import ResultReader  # No other job pays for the import.
 
-        return read_result(self.result, context.kept_files(), self.result_columns, self.result_allows_nan)
+        return ResultReader(self.result, self.result_columns, self.result_allows_nan, context.inputs.values()).read
 
 
 def _relay(process: "subprocess.Popen[bytes]", on_output: Callable[[int, bytes], None]) -> tuple[bytearray, bytes]:

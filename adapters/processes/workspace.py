@@ -27,6 +27,9 @@ from .progress import read_progress
 _log = logging.getLogger(__name__)
 
 _FOLDER_NAME = re.compile(r"(?P<project>.+)\.(?P<job>\w+)\.(?P<generation>\d+)")
+# No permission is stored, and none would survive an upload or come from Windows. So a program is known as the system
+# knows it, by its first bytes: those of a script, of ELF, and of Mach-O for one processor or several.
+_PROGRAM_STARTS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 
 
 class Databases(Protocol):
@@ -213,10 +216,13 @@ def _write_input(file: Input, content: Iterable[bytes], copy: Path) -> None:
         (copy if file.is_folder else copy.parent).mkdir(parents=True, exist_ok=True)
         if file.is_folder:
             return
-        with copy.open("wb") as stream:
+        with copy.open("w+b") as stream:
             stream.writelines(content)
             if stream.tell() != file.size:
                 raise Failure(Code.INPUT_CHANGED, f"The store no longer has all of {file.path}. Submit again.")
+            stream.seek(0)
+            if stream.read(4).startswith(_PROGRAM_STARTS):
+                copy.chmod(0o700)
     except OSError as error:
         if len(str(copy)) <= PATH_CHARACTERS_MAX or disk.is_disk_full(error):
             raise

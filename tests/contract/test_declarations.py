@@ -115,6 +115,17 @@ def test_a_table_is_read_as_solvers_and_spreadsheets_write_it(text):
         (",u\n0,1.5\n", [], {"result": [{"column_1": 0, "u": 1.5}]}),
         ("peak\n1,5\n2,5\n", [], {"result": [{"peak": 1.5}, {"peak": 2.5}]}),
         ("4.5\n", ["peak"], {"result": [{"peak": 4.5}]}),
+        # OpenFOAM's residuals, forces and probes.
+        ("# Residuals\n# Time \tp\n0 \tN/A\n1 \t0.5\n", [], {"times": [0, 1], "result": {"p": [None, 0.5]}}),
+        ("# Time \t(x y)\n1 \t(2 3)\n2 \t(4 5)\n", [], {"times": [1, 2], "result": {"x": [2, 4], "y": [3, 5]}}),
+        ("# Time \tx y\n1 \t2 3\n2 \t4 5\n", [], {"times": [1, 2], "result": {"x": [2, 4], "y": [3, 5]}}),
+        ("# Probe 0 (0.1 0 0)\n0.5 ((1 2) (3 4))\n", list("tabcd"), {"result": [dict(t=0.5, a=1, b=2, c=3, d=4)]}),
+        # CalculiX's totals, and the row of units above the header that FDS writes.
+        ("\n total force (fx,fy) for set A\n\n  1.0E+00 -3.0E-03\n", ["x", "y"], {"result": [{"x": 1, "y": -0.003}]}),
+        ('s,kW\n"Time","HRR"\n0,0\n1,5\n', [], {"times": [0, 1], "result": {"HRR": [0, 5]}}),
+        ("# time u\n# [h] [N]\n0 1\n2 3\n", [], {"times_h": [0, 2], "result": {"u": [1, 3]}}),
+        ("case,u\na,0.5 2\n", [], {"result": [{"case": "a", "u": "0.5 2"}]}),
+        ("case,u\na,(1 2)\n", [], {"result": [{"case": "a", "u": "(1 2)"}]}),
     ],
 )
 def test_a_table_is_series_if_it_has_times_and_else_records(text, names, expected):
@@ -125,11 +136,13 @@ def test_a_table_is_series_if_it_has_times_and_else_records(text, names, expecte
     ("text", "words"),
     [
         ("0,1\n2,3\n", "result_columns"),
+        ("# Probes\n0.1 100 200\n0.2 300 400\n", "result_columns"),
         ("x,y\n", "no rows"),
         ("x,y,z\n1,2,3\n4,5,6\n7,8", "line 4 has 2 cells for 3"),
         ("x,y\n1,2\n3,4\n5,6,5\n", "line 4 has 3 cells for 2"),
         ("x y\n1 2\n3 ********\n", "line 3 has '\\*+' for y"),
         ("x y\n1 NaN\n3 NaN\n", "line 2 has 'NaN' for y"),
+        ("# t (x y)\n1 (2 3)\n2 (4 -nan)\n", "line 3 has '-nan' for y"),
         ("x y\n1 2\n3 1e999\n", "line 3"),
         ("x\ty\n1\t1,234\n", "1234 or 1.234"),
         ('x,y\n1,2\n3,"4\n', "quote"),
@@ -147,6 +160,9 @@ def test_what_is_doubtful_in_a_table_is_said():
 
     assert "line 3 has 'failed'" in warning("x,y\n1,nan\n2,failed\n3,4\n")
     assert "End of run" in warning("x,y\n1,2\n3,4\nEnd of run\n")
+    assert "cut off" in warning("x,y\n0,1.25E+03\n1,1.26E+03\n2,1.27E+03\n3,1.2")
+    assert "named by line 2, but line 1 would fit too" in warning("Beam results\nx y\n1 2\n3 4\n")
+    assert "named by line 2, but line 1 would fit too" in warning("# x y\n# made today\n1 2\n3 4\n")
     assert "records" in warning("time,node,u\n0,1,5\n0,2,6\n1,1,7\n1,2,8\n")
 
 

@@ -1,11 +1,13 @@
 """A declared program's folders, optional arguments, result file, progress and exit statuses, in real jobs."""
 
 import json
+import shutil
 import sys
 
 import pytest
 
 from forebay.domain.errors import Code
+from support.platforms import on_linux
 from support.site import Site
 from support.waiting import until
 
@@ -160,6 +162,21 @@ def test_a_result_that_is_written_again_with_the_same_content_counts(client, cas
     (case / "out/result.csv").write_text("x,y\n1,2\n")
     job_id = client.run("solve", case=case, code=writing("result.csv", "x,y\n1,2\n") + "; sys.exit(3)")
     assert client.read(job_id, "/summary").items() >= {"x": 1, "y": 2, "exit_status": 3}.items()
+    assert not client.read(job_id, "/warnings")
+
+
+def test_a_result_that_starts_with_an_earlier_runs_rows_says_so(client, case):
+    (case / "out/result.csv").write_text("x,y\n1,2\n")
+    job_id = client.run("solve", case=case, code="print('3,4', file=open('out/result.csv', 'a'), flush=True)")
+    assert "an earlier run's" in client.read(job_id, "/warnings/0")
+
+
+@on_linux("it copies the program /bin/echo")
+def test_the_scripts_and_programs_in_a_folder_can_be_started(client, case):
+    (case / "Allrun").write_text("#!/bin/sh\nmesh/say meshed\ntest -x mesh/points || echo solved\n")
+    shutil.copyfile("/bin/echo", case / "mesh/say")
+    job_id = client.run("in_case", case=case, code="os.execv('./Allrun', ['./Allrun'])")
+    assert client.read(job_id, "/stdout") == "meshed\nsolved\n"
 
 
 def test_output_becomes_progress_while_the_program_runs(client):

@@ -3,9 +3,10 @@
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
+from hashlib import sha256
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ....domain.errors import Code, Failure
@@ -21,21 +22,46 @@ _SUMMARY_TEXT_MAX = 100
 _WARNINGS_MAX = 100
 
 
-def read_result(pattern: str, written: Mapping[str, Path], columns: Sequence[str], allow_nan: bool) -> dict[str, Any]:
-    """The parts of a job's result: `result`, `summary`, `warnings` and, for series, their times.
+class ResultReader:
+    """Reads a program's result. Make it before the program starts, while the copies of the inputs are as they came."""
 
-    `written` has only what this run wrote, so a file that came with the inputs can never pass for its result.
-    """
-    name = _chosen(pattern, list(written))
-    try:
-        text = _text(written[name])
-        if name.lower().endswith(".json"):
-            return _from_json(text, allow_nan)
-        parts = read_table(text, columns, allow_nan)
-    except ValueError as fault:
-        raise _failed(f"its result {name:.200} cannot be used: {fault}") from None
-    rows = parts["result"]
-    return parts | {"summary": _headlines(rows[0] if isinstance(rows, list) and len(rows) == 1 else {})}
+    def __init__(self, pattern: str, columns: Sequence[str], allow_nan: bool, inputs: Iterable[Path]) -> None:
+        self._pattern = pattern
+        self._columns = columns
+        self._allow_nan = allow_nan
+        last_part = PurePosixPath(pattern).name
+        alike = (copy for copy in inputs if copy.name == last_part or fnmatchcase(copy.name, last_part))
+        # The name, size and hash of each input that may be an earlier run's result.
+        self._earlier = [
+            (copy.name, size, sha256(copy.read_bytes()).digest())
+            for copy in alike
+            if copy.is_file() and 0 < (size := copy.stat().st_size) < BYTES_MAX
+        ]
+
+    def read(self, written: Mapping[str, Path]) -> dict[str, Any]:
+        """The parts of a job's result: `result`, `summary`, `warnings` and, for series, their times.
+
+        `written` has only what this run wrote, so a file that came with the inputs can never pass for its result.
+        """
+        name = _chosen(self._pattern, list(written))
+        try:
+            data = _content(written[name])
+            if name.lower().endswith(".json"):
+                return _from_json(_text(data), self._allow_nan)
+            parts = read_table(_text(data), self._columns, self._allow_nan)
+        except ValueError as fault:
+            raise _failed(f"its result {name:.200} cannot be used: {fault}") from None
+        if self._extends_an_input(PurePosixPath(name).name, data):
+            parts["warnings"].append(
+                f"The result {name:.200} came with the inputs, and still starts with all that it held then. If the "
+                "program appends to it, its first rows are an earlier run's: remove the file, and run again."
+            )
+        rows = parts["result"]
+        return parts | {"summary": _headlines(rows[0] if isinstance(rows, list) and len(rows) == 1 else {})}
+
+    def _extends_an_input(self, name: str, data: bytes) -> bool:
+        shorter = ((size, digest) for other, size, digest in self._earlier if other == name and size < len(data))
+        return any(sha256(data[:size]).digest() == digest for size, digest in shorter)
 
 
 def _chosen(pattern: str, names: list[str]) -> str:
@@ -58,10 +84,14 @@ def _failed(reason: str) -> Failure:
     )
 
 
-def _text(file: Path) -> str:
+def _content(file: Path) -> bytes:
     if (size := file.stat().st_size) > BYTES_MAX:
         raise ValueError(f"it has {size:,} bytes, and the limit is {BYTES_MAX:,}. Have the program write less to it.")
-    text = decode(file.read_bytes())
+    return file.read_bytes()
+
+
+def _text(data: bytes) -> str:
+    text = decode(data)
     if "\0" in text:
         raise ValueError("it is not text. A result is JSON or CSV.")
     if not text.strip():

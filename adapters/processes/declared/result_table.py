@@ -125,6 +125,8 @@ class _ColumnReader:
     def _value(self, text: str, line: int) -> float | str | None:
         if text.lower() in NO_VALUE:
             return None
+        if " " in text:  # Two numbers must not be joined into one.
+            return text
         if _WHOLE.fullmatch(text):
             return int(text)
         if NOT_FINITE.fullmatch(text):

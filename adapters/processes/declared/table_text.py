@@ -25,6 +25,9 @@ _RULE = re.compile(r"[-=_+|: \t]*[-=_]{3}[-=_+|: \t]*")
 # A unit in brackets belongs to the name before it.
 _WORD = re.compile(r'"([^"]*)"|([^\W\d]\S*(?: [(\[][^\s)\]]*[)\]](?!\S))?|\S+)')
 _BRACKETED = re.compile(r"[(\[].*[)\]]|-?")
+_BARE_UNIT = re.compile(r"(?:[kMGcmun]?(?:m|s|g|N|Nm|Pa|W|J|V|A|Hz|K)|h|min|C|deg|bar|%)\d?(?:[/*^]\S+)?")
+# Words between round brackets, which is how OpenFOAM writes a vector, and the names of its components.
+_GROUP = re.compile(r"(?<![^\s(])\(([^()\s]+(?: [^()\s]+)+)\)")
 
 
 @attrs.frozen
@@ -60,6 +63,7 @@ class _Layout:
     width: int  # Of most rows.
     numeric: list[int]  # The columns in which most rows have a number.
     header: Row | None
+    rivals: list[Row]  # Other lines above the rows that could be the header.
     fitting: int  # How many rows have that width, the header among them.
 
     def is_data(self, row: Row) -> bool:
@@ -73,22 +77,31 @@ class _Layout:
 def split_table(text: str, names: Sequence[str]) -> TableText:
     """`names` are those of the columns if the declaration gives them. Raises `ValueError` with a sentence."""
     text = re.sub(r"\r*\n|\r", "\n", text).rstrip("\x1a")  # DOS programs end a file with this character.
+    if _has_vectors(text):
+        text = _without_groups(text).replace("\t", " ")
     layout = _best_layout(text, names)
     rows = list(_rows(text, layout.separator))
     header = layout.header
+    warnings: list[str] = []
     if names:
         start = next((row.line for row in rows if not row.is_comment and layout.has_number(row)), 1)
         start = header.line + 1 if header and header.line < start else start
     elif header:
         start = header.line + 1
         names = header.cells[: header.used]
+        warnings += [
+            f"The result's columns are named by line {header.line}, but line {row.line} would fit too: {_shown(row)}. "
+            "The declaration's result_columns can settle that."
+            for row in layout.rivals[-1:]
+        ]
     else:
         raise ValueError("no line names its columns. Name them in the declaration's result_columns.")
     left_out = [row for row in rows if row.line < start and not row.is_comment and layout.is_data(row)]
     # A solver may repeat its header on each page.
     body = [row for row in rows if row.line >= start and not row.is_comment]
     body = [row for row in body if not (header and row.cells == header.cells)]
-    units: list[str] = []
+    below = (row for row in rows if header and row.line == header.line + 1 and row.is_comment)
+    units = next((row.cells for row in below if _looks_like_units(row)), [])
     if layout.numeric and len(body) > 1 and _are_units(body[0], layout):
         units = body[0].cells
         left_out += [] if all(map(_BRACKETED.fullmatch, units)) else body[:1]
@@ -99,8 +112,28 @@ def split_table(text: str, names: Sequence[str]) -> TableText:
         raise ValueError("it has a header, and no rows.")
     for row in body:
         _check_width(row, len(names))
-    warnings = [f"Line {row.line} of the result is taken for no row: {_shown(row)}." for row in left_out[:5]]
+    warnings += [f"Line {row.line} of the result is taken for no row: {_shown(row)}." for row in left_out[:5]]
+    if body[-1].line > text.count("\n") and _ends_short(body):
+        warnings.append(
+            f"The result may be cut off. It ends with no line break, and in {body[-1].cells[-1]!r:.40}, which is "
+            "shorter than every value above it."
+        )
     return TableText(layout.separator, list(names), units, body, warnings)
+
+
+def _has_vectors(text: str) -> bool:
+    """Whether one of the first lines holds nothing but numbers, of which some are grouped in brackets."""
+    grouped = (line for line in islice(io.StringIO(text), _SAMPLED_LINES) if _GROUP.search(line))
+    return any(all(map(_is_value, _without_groups(line).split())) for line in grouped)
+
+
+def _without_groups(text: str) -> str:
+    return _GROUP.sub(r"\1", _GROUP.sub(r"\1", text))  # A group may hold groups.
+
+
+def _ends_short(body: list[Row]) -> bool:
+    *above, last = (row.cells[-1].lstrip("+-") for row in body)
+    return len(above) >= 3 and all(map(_is_value, above)) and 0 < len(last) < min(map(len, above))
 
 
 def _best_layout(text: str, names: Sequence[str]) -> _Layout:
@@ -108,11 +141,14 @@ def _best_layout(text: str, names: Sequence[str]) -> _Layout:
     separators = (stated[1],) if stated else _SEPARATORS
     samples = {separator: _sample(text, separator) for separator in separators}
     layouts = [layout for separator, rows in samples.items() if (layout := _layout(separator, rows, narrowest=2))]
+    if any(one.numeric for one in layouts):  # Then a single line with commas is a title, such as CalculiX writes.
+        layouts = [one for one in layouts if one.numeric or one.fitting > 1]
     fit = [one for one in layouts if (one.width in (len(names), len(names) + 1) if names else one.header)]
     # Spaces also lie within cells and after commas, so they separate only where that gives numbers.
     fit = [one for one in fit if one.separator != SPACES or one.numeric]
     if fit and len(names) != 1:
-        return max(fit, key=lambda one: (one.header is not None, one.fitting))
+        # A table may have both tabs and spaces between its numbers.
+        return max(fit, key=lambda one: (one.header is not None, one.fitting, len(one.numeric)))
     single = _layout(separators[0], samples[separators[0]], narrowest=1)
     if single and single.width == 1 and single.numeric and len(names) <= 1:
         return single
@@ -145,15 +181,47 @@ def _layout(separator: str, sample: list[Row], narrowest: int) -> _Layout | None
             return False
         above_numbers = [row.cells[place] for place in numeric or range(used)]
         # pandas leaves the name of its index, which comes first, empty.
-        return all(above_numbers[1:]) and any(cell and not _is_value(cell) for cell in above_numbers)
+        return all(above_numbers[1:]) and any(map(_is_word, above_numbers))
 
     first_data = next((row.line for row in with_numbers if not could_be_header(row)), 0)
-    plain = [row for row in sample if not row.is_comment and could_be_header(row)]
-    commented = [row for row in sample if row.is_comment and row.line < first_data and could_be_header(row)]
-    # A header among comments is the last of them. Any other comes before the rows that hold text.
-    header = commented[-1] if commented and not (plain and plain[0].line < first_data) else next(iter(plain), None)
+    candidates = [row for row in sample if could_be_header(row) and (row.line < first_data or not row.is_comment)]
+    header = _header_among(candidates, first_data, titles_fit=separator == SPACES and 0 in numeric)
+    earlier = [row for row in candidates if header and row.line < header.line and row.is_comment == header.is_comment]
+    rivals = [row for row in earlier if header and row.cells != header.cells and _holds_only_names(row)]
     fitting = len(alike) + bool(header and header not in alike)
-    return _Layout(separator, width, numeric, header, fitting)
+    return _Layout(separator, width, numeric, header, rivals, fitting)
+
+
+def _header_among(candidates: list[Row], first_data: int, titles_fit: bool) -> Row | None:
+    """`titles_fit` says that a title may well have as many words as there are columns, and that no row is all text."""
+    above = [row for row in candidates if row.line < first_data]
+    above = [row for row in above if not row.is_comment] or above
+    above = [row for row in above if not _is_setting(row)] or above
+    above = [row for row in above if not _looks_like_units(row)] or above[:1]
+    if not above:
+        return next(iter(candidates), None)
+    if above[0].is_comment:
+        return above[-1]
+    # Titles come before the header, but rows that hold text come after it.
+    names = [row for row in above if titles_fit and _holds_only_names(row)]
+    return names[-1] if names else above[0]
+
+
+def _holds_only_names(row: Row) -> bool:
+    return all(map(_is_word, row.cells)) and not _looks_like_units(row) and not _is_setting(row)
+
+
+def _is_setting(row: Row) -> bool:
+    """Whether a line is one such as "Model: beam" or "scheme = upwind"."""
+    return any(cell.endswith((":", "=")) for cell in row.cells)
+
+
+def _looks_like_units(row: Row) -> bool:
+    return all(_BRACKETED.fullmatch(cell) or _BARE_UNIT.fullmatch(cell) for cell in row.cells)
+
+
+def _is_word(cell: str) -> bool:
+    return cell.lower() not in NO_VALUE and not _is_value(cell)
 
 
 def _rows(text: str, separator: str, strict: bool = True) -> Iterator[Row]:
@@ -197,6 +265,8 @@ def _quoted_cells(number: int, line: str, rest: Iterator[tuple[int, str]], separ
 
 
 def _is_value(cell: str) -> bool:
+    if " " in cell:  # A solver puts spaces between numbers, and never between the thousands of one.
+        return False
     return cells.is_number(cell) or bool(NOT_FINITE.fullmatch(cell) or FORTRAN_NUMBER.fullmatch(cell))
 
 
