@@ -3,12 +3,14 @@
 from contextlib import contextmanager, suppress
 from itertools import count
 
+import attrs
 import pytest
 
 from forebay.domain import stored_files
 from forebay.domain.errors import Code, StoreFull, Unavailable
 from forebay.domain.files import hashed
 from forebay.domain.jobs.job import Status
+from forebay.domain.services.jobs import Submission
 from forebay.domain.stored_files import PENDING_LIFETIME
 from support.failures import fails
 from support.values import ADA, LIMITS
@@ -66,6 +68,19 @@ def meanwhile(world, step, happen):
         for owner, name in ((world.main, "transaction"), (world.folder, "put"), (world.folder, "remove")):
             patch.setattr(owner, name, interrupted(getattr(owner, name)))
         yield happened
+
+
+def test_the_many_small_files_of_a_folder_share_their_transactions(world, monkeypatch):
+    contents = {f"/north/case/{number}": b"%d" % (number % 150) for number in range(200)}
+    contents |= {"/north/case/empty": b"", "/north/case/mesh": LARGE, "/north/case/last": SMALL}
+    inputs = tuple(hashed(path, [content]) for path, content in contents.items())
+    submission = Submission(request=attrs.evolve(world.request(), inputs=inputs), limits=LIMITS)
+    worker, transactions, begin = world.worker(), count(), world.main.transaction
+    monkeypatch.setattr(world.main, "transaction", lambda: (next(transactions), begin())[1])
+    job = world.jobs.submit(ADA, submission, lambda file: [contents[file.path]]).job
+    worker.tick()
+    assert world.processes[job.id].folder.inputs == contents
+    assert next(transactions) < 50
 
 
 @either_size
