@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import attrs
+
 from .. import files
+from ..jobs.idempotency import digest
 from ..jobs.job import Input, Request
 from ..sweeps.state import OWN_FILES
 from . import paging
@@ -60,11 +63,20 @@ def files_of(request: Request, folder: str | None, budget: int) -> list[dict[str
     inputs = given_files(request)
     listed: list[dict[str, Any]] = [
         {"path": as_given(file.path, folder)[-300:], "sha256": file.sha256, "bytes": file.size}
-        for file in inputs[: budget // _SHORT_COST]
+        for file in (_with_content(one, inputs) for one in inputs[: budget // _SHORT_COST])
     ]
     shown = paging.fitting(listed, budget)
     more = len(inputs) - len(shown)
     return [*shown, {"cut": f"{more} more files"}] if more else shown
+
+
+def _with_content(file: Input, inputs: list[Input]) -> Input:
+    """A folder's own input has no bytes. It is shown with the size and a hash of all that it holds."""
+    if not file.is_folder:
+        return file
+    held = {one.path.removeprefix(file.path): one for one in inputs if one.path.startswith(file.path)}
+    hashes = {name: one.sha256 for name, one in held.items()}
+    return attrs.evolve(file, sha256=digest(hashes), size=sum(one.size for one in held.values()))
 
 
 def without_nulls(value: Any) -> Any:

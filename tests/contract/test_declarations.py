@@ -119,7 +119,7 @@ def test_a_table_is_read_as_solvers_and_spreadsheets_write_it(text):
         ("# Residuals\n# Time \tp\n0 \tN/A\n1 \t0.5\n", [], {"times": [0, 1], "result": {"p": [None, 0.5]}}),
         ("# Time \t(x y)\n1 \t(2 3)\n2 \t(4 5)\n", [], {"times": [1, 2], "result": {"x": [2, 4], "y": [3, 5]}}),
         ("# Time \tx y\n1 \t2 3\n2 \t4 5\n", [], {"times": [1, 2], "result": {"x": [2, 4], "y": [3, 5]}}),
-        ("# Probe 0 (0.1 0 0)\n0.5 ((1 2) (3 4))\n", list("tabcd"), {"result": [dict(t=0.5, a=1, b=2, c=3, d=4)]}),
+        ("# Probe 0 (0.1 0 0)\n((1 2) (3 4))\n", list("abcd"), {"result": [{"a": 1, "b": 2, "c": 3, "d": 4}]}),
         # CalculiX's totals, and the row of units above the header that FDS writes.
         ("\n total force (fx,fy) for set A\n\n  1.0E+00 -3.0E-03\n", ["x", "y"], {"result": [{"x": 1, "y": -0.003}]}),
         ('s,kW\n"Time","HRR"\n0,0\n1,5\n', [], {"times": [0, 1], "result": {"HRR": [0, 5]}}),

@@ -112,6 +112,16 @@ def test_a_folder_arrives_as_it_was_submitted_and_its_new_files_keep_their_paths
     assert client.refusal("in_case", case=f"job:{job_id}/files/mes", code="").code is Code.NOT_FOUND
 
 
+def test_a_result_tells_which_content_its_folder_had(client, case):
+    def folder():
+        return client.read(client.run("in_case", case=case, code=""))["computed_from"]["files"][0]
+
+    first, again = folder(), folder()
+    (case / "mesh/points").write_text("other")
+    assert first == again != folder()
+    assert first["bytes"] == 10
+
+
 def test_a_json_result_is_queried_and_its_single_values_are_collected_unasked(client):
     def code(mass):
         parts = [{"id": "web", "stress": 3 * mass}, {"id": "flange", "stress": mass}]
