@@ -18,6 +18,7 @@ _FOR_RANKS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "OMPI_MCA_mpi_yield_when_idle": "1",  # Local cores are not reserved, and a rank that spins would hold up the rest.
     "OMPI_MCA_plm_rsh_agent": "",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_hwloc_default_binding_policy": "none",  # Release 5 has other names.

@@ -10,7 +10,7 @@ from pathlib import Path
 from .inputs import SUMMARY_FILE
 
 _INTERVAL_S = 0.5
-_PAUSE_FACTOR = 50  # Each publication is followed by a pause this many times as long, so it takes 2% of one core.
+_PAUSE_FACTOR = 100  # Each publication is followed by a pause this many times as long, so it takes 1% of one core.
 
 
 class _Terminated(BaseException):

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from forebay.adapters.flow import summary
+from forebay.domain.errors import Code
 from forebay.entrypoints.bootstrap import catalogue
 from support.decks import PORO, edited, write
 from support.waiting import alive, until
@@ -95,3 +96,26 @@ def test_a_run_on_two_cores_whose_processes_are_all_killed_keeps_its_vectors(sit
     assert agent.read(job_id, "/summary/final/FOPT/value", partial=True) == pytest.approx(100 * day, rel=1e-3)
     assert day >= seen
     assert "LONG.UNRST" in agent.read(job_id, "/files", partial=True)
+
+
+@pytest.mark.parametrize("engine", ["wheel"], indirect=True)
+def test_a_team_member_watches_continues_and_maps_a_run(any_site):
+    any_site.member("ada")
+    any_site.member("bob")
+    ada, bob = any_site.local_client("ada"), any_site.local_client("bob")
+    any_site.worker()
+    write(any_site.folder / "north/Rock/poro.inc", PORO)
+    text = edited((PORO, "INCLUDE\n 'ROCK\\PORO.INC' /\n"), ("6*30", "<STEPS>*0.5"))
+    write(any_site.folder / "north/LONG.DATA", text)
+    job_id = ada.submit("run_reservoir_simulation", deck="LONG.DATA", parameters={"STEPS": 9000})
+    until(lambda: ada.job(job_id)["partial_available"] and ada.read(job_id, "/summary/report_steps", partial=True) > 2)
+    again = {"deck": "LONG.DATA", "restart_from": job_id}
+    assert "Wait for it to end" in ada.refusal("run_reservoir_simulation", **again, parameters={"STEPS": 9}).message
+    ada.data("cancel_calculation_job", job_id=job_id)
+    ada.ended(job_id)
+    asked = {"job_id": job_id, "data_path": "/cells", "quantity": "SOIL", "partial": True}
+    assert ada.call("plot_calculation_result", **asked)["semantics"] == "partial"
+    again["parameters"] = {"STEPS": ada.read(job_id, "/summary/report_steps", partial=True) + 3}
+    assert bob.refusal("run_reservoir_simulation", **again).code is Code.NOT_FOUND
+    rest = ada.run("run_reservoir_simulation", **again)
+    assert ada.read(rest, "/summary/report_steps") == again["parameters"]["STEPS"]
