@@ -57,6 +57,7 @@ class DeckWalk:
     seen: set[str] = attrs.field(init=False, factory=set[str])  # Those known here from any section.
     has_read_runspec: bool = attrs.field(init=False, default=False)
     has_own_restart: bool = attrs.field(init=False, default=False)
+    own_restart_step: int = attrs.field(init=False, default=0)
     sources: dict[Path, Path] = attrs.field(init=False, factory=dict[Path, Path])  # The model's files, as `fetch` gave.
     _originals: dict[str, Path] = attrs.field(init=False, factory=dict[str, Path])  # By path within the stage.
     _staged: dict[Path, str] = attrs.field(init=False, factory=dict[Path, str])
@@ -236,7 +237,7 @@ class DeckWalk:
         name = _case_name(root.name)
         if name in ("", self.case):
             name += "_BASE"
-        step = int(rest[0]) if rest and re.fullmatch(rb"\d{1,4}", rest[0]) else 0
+        step = self.own_restart_step = int(rest[0]) if rest and re.fullmatch(rb"\d{1,4}", rest[0]) else 0
         endings = (".UNRST", ".FUNRST", f".X{step:04}", f".F{step:04}")
         sources = {ending: source for ending in endings if (source := self.fetch(Path(f"{root}{ending}")))}
         if not sources:

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from ...domain.errors import Code, Failure
 from ...domain.results.reader import Result
+from ...domain.results.times import DAY_S
 from ...domain.wording import list_first
 from .inputs import RESTART_FILE
 from .records import entries, texts
-from .restart_files import RestartStep, unit_system, whole_steps
+from .restart_files import RestartStep, moment_of, unit_system, whole_steps
 
 Floats = NDArray[np.floating]
 
@@ -23,8 +24,6 @@ _PHASE_BITS = {"SOIL": 1, "SWAT": 2, "SGAS": 4}
 # These are places in INTEHEAD.
 _PHASES_AT = 14
 _WELLS_AT = 16
-_DATE_AT = [66, 65, 64, 206, 207]  # Year, month, day, hour and minute.
-_MICROSECONDS_AT = 410
 
 # In the order of `UNIT_SYSTEMS`.
 _PRESSURE = ("BARSA", "PSIA", "ATMA", "ATMA")
@@ -112,10 +111,7 @@ class Grid:
 
     @property
     def start(self) -> datetime:
-        seconds = self._header[_MICROSECONDS_AT] / 1e6 if len(self._header) > _MICROSECONDS_AT else 0
-        date = datetime(*self._header[_DATE_AT].tolist())
-        since_start = timedelta(days=self.steps[0].day if self.steps else 0)
-        return date + timedelta(seconds=round(seconds - since_start.total_seconds()))
+        return moment_of(self._header) - timedelta(seconds=round(DAY_S * self.steps[0].day) if self.steps else 0)
 
     def unit_of(self, quantity: str) -> str:
         return _UNITS[quantity][self._header[2] - 1] if quantity in _UNITS else ""

@@ -87,9 +87,13 @@ def prepare(job_id: str, files: Mapping[str, Path], walk: DeckWalk, case: Path) 
     with ExitStack() as stack:
         steps = whole_steps({file.suffix: stack.enter_context(opened(file)) for file in restart_files.values()})
         last_day = history.days[-1] * (1 + _SAME_DAY) if history else 0
-        step = next((step for step in reversed(steps) if step.number and step.day <= last_day), None)
-        if history is None or step is None:
+        steps = [step for step in steps if step.number and step.day <= last_day]
+        if history is None or not steps:
             raise no_restart_step(job_id)
+        step = next((step for step in reversed(steps) if step.can_be_continued), None)
+        if step is None:
+            message = f"Flow can go on only from a step that ends at midnight, and job {job_id} has written none."
+            raise Failure(Code.INVALID_INPUT, f"{message} Run the deck from its start.")
         records = [(keyword, entry.read_array()) for keyword, entry in step.entries]
         units = unit_system(step.array("INTEHEAD"))
     if units != next((one for one in UNIT_SYSTEMS if one in walk.keywords), UNIT_SYSTEMS[0]):
@@ -102,6 +106,20 @@ def prepare(job_id: str, files: Mapping[str, Path], walk: DeckWalk, case: Path) 
     before = files.get(base + RECORD_OF_INPUTS)
     changes = _changes(json.loads(before.read_bytes()), _inputs(walk, case.name)) if before else []
     return Restart(job_id, step.number, history.until(step.number), changes)
+
+
+def check_own(walk: DeckWalk) -> None:
+    """Refuse a deck whose own RESTART names a step from which Flow would go on wrongly."""
+    assert walk.stage
+    files = [file for file in walk.stage.iterdir() if RESTART_FILE.fullmatch(file.suffix)]
+    with ExitStack() as stack:
+        for step in whole_steps({file.suffix: stack.enter_context(opened(file)) for file in files}):
+            if step.number == walk.own_restart_step and not step.can_be_continued:
+                raise Failure(
+                    Code.INVALID_INPUT,
+                    f"The RESTART's step {step.number} ends at {step.moment}. Flow would go on from the midnight "
+                    "before, and count those hours twice. Choose a step that ends at midnight.",
+                )
 
 
 def _keep_summaries(files: Mapping[str, Path], base: str, case: Path) -> str:

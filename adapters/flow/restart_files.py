@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from datetime import datetime, time, timedelta
 from typing import IO, Any
 
 import attrs
 
 from .models import UNIT_SYSTEMS
 from .records import UNREADABLE, entries
+
+_DATE_AT = [66, 65, 64, 206, 207]  # The places in INTEHEAD of year, month, day, hour and minute.
+_MICROSECONDS_AT = 410
 
 
 @attrs.frozen
@@ -18,9 +22,23 @@ class RestartStep:
     day: float
     entries: list[tuple[str, Any]]
 
+    @property
+    def moment(self) -> datetime:
+        return moment_of(self.array("INTEHEAD"))
+
+    @property
+    def can_be_continued(self) -> bool:
+        """Flow drops a restart's time of day. It would simulate those hours again, and count their production twice."""
+        return self.moment.time() == time()
+
     def array(self, keyword: str) -> Any:
         """The main grid's array, or None."""
         return next((entry.read_array() for name, entry in self.entries if name == keyword), None)
+
+
+def moment_of(intehead: Any) -> datetime:
+    seconds = intehead[_MICROSECONDS_AT] / 1e6 if len(intehead) > _MICROSECONDS_AT else 0
+    return datetime(*intehead[_DATE_AT].tolist()) + timedelta(seconds=float(seconds))
 
 
 def unit_system(intehead: Any) -> str:

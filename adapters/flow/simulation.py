@@ -40,6 +40,8 @@ def run_reservoir_simulation(arguments: ReservoirSimulation, context: Context) -
     base = None
     if arguments.restart_from:
         base = restart.prepare(arguments.restart_from, copies.of_job(arguments.restart_from), walk, case)
+    elif walk.has_own_restart:
+        restart.check_own(walk)
     for file in deck.parent.iterdir():  # The summary of a base run that the deck itself names.
         if SUMMARY_FILE.fullmatch(file.suffix):
             shutil.copyfile(file, context.folder / file.name)

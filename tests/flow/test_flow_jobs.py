@@ -53,6 +53,7 @@ def test_a_running_simulation_shows_its_vectors_and_after_a_cancel_can_go_on(sit
     flows = [child for child in worker.children(recursive=True) if "--threads-per-process=1" in child.cmdline()]
     assert flows
     until(lambda: agent.job(job_id)["partial_available"])
+    until(lambda: agent.read(job_id, "/summary/report_steps", partial=True) > 2)
     asked = {"job_id": job_id, "data_path": "/vectors", "quantity": "FOPT", "partial": True}
     (so_far,) = agent.data("query_calculation_result", **asked, statistic="max")
     assert so_far["value"] == pytest.approx(100 * so_far["time_days"], rel=1e-3)

@@ -80,6 +80,16 @@ def test_a_deck_that_asks_for_no_restart_steps_writes_a_few_and_can_go_on(tmp_pa
     assert (result["vectors"]["FOPT"][-1], result["warnings"]) == (pytest.approx(11500, rel=1e-4), [])
 
 
+def test_only_a_step_that_ends_at_midnight_is_continued(tmp_path, engine):
+    run(tmp_path, "first", edited(("6*30", "3*0.5")))
+    result = run(tmp_path, "second", edited(("6*30", "6*0.5")), "first")
+    assert result["summary"]["restart"]["day"] == 1
+    assert at_report_steps(result, "FOPT") == pytest.approx([50, 100, 150, 200, 250, 300], rel=1e-4)
+    own = edited(("SOLUTION\n", "SOLUTION\nRESTART\n '../first/scratch/CASE' 3 /\n"), ("6*30", "6*0.5"))
+    with fails(Code.INVALID_INPUT, match="step 3 ends at 2020-01-02 12:00"):
+        run(tmp_path, "own", own)
+
+
 def test_a_restart_that_does_not_fit_its_base_is_refused(tmp_path, engine):
     run(tmp_path, "first", edited(("6*30", "3*30")))
     unfit = {
