@@ -97,6 +97,16 @@ class Token(_Named):
 
 
 @attrs.frozen
+class BrowserSession(_Named):
+    """A browser that has signed in to the web page with a token. Only hashes are stored."""
+
+    KIND: ClassVar[str] = "browser_session"
+    name: str  # The digest of its cookie.
+    token_digest: str
+    expires_at: datetime
+
+
+@attrs.frozen
 class Pause(_Named):
     """The administrator's pause: while this record exists, no new job is admitted."""
 
@@ -116,9 +126,12 @@ class Grant:
     project: Project
     role: Role
 
+    def allows(self, needed: Role) -> bool:
+        return _includes(self.role, needed)
+
     @property
     def oversees(self) -> bool:
-        return _includes(self.role, RoleTo.OVERSEE)
+        return self.allows(RoleTo.OVERSEE)
 
     def reaches(self, caller: Caller, owner: Caller) -> bool:
         """Whether the caller may see, read and cancel a job of this owner."""

@@ -16,7 +16,7 @@ from ..jobs.job import Selection
 from .file_storage import FileStorage
 
 if TYPE_CHECKING:
-    from ...ports.store import Store, Stores
+    from ...ports.store import Store, Stores, Transaction
 
 _TOKEN_NAME_LENGTH = 12
 
@@ -45,12 +45,9 @@ class Accounts:
 
     def authenticate(self, secret: str) -> Caller | None:
         """Whose token this is, or None if it is unknown, revoked or expired."""
-        digest = _digest(secret)
         with self.stores.main.transaction() as tx:
-            token = tx.record(Token, EVERYWHERE, digest[:_TOKEN_NAME_LENGTH])
-            if token is None or token.digest != digest or (token.expires_at and token.expires_at <= tx.now()):
-                return None
-            return token.caller
+            token = live_token(tx, digest_of(secret))
+        return token.caller if token else None
 
     def projects(self) -> list[Project]:
         with self.stores.main.transaction() as tx:
@@ -138,7 +135,7 @@ class Accounts:
     def issue_token(self, caller: Caller, secret: str, lifetime: timedelta | None) -> None:
         if self.authorise(caller, RoleTo.READ).project == PERSONAL:
             raise Failure(Code.FORBIDDEN, "The personal project reaches every file, so it has no tokens.")
-        digest = _digest(secret)
+        digest = digest_of(secret)
         with self.stores.main.transaction() as tx:
             now = tx.now()
             expires_at = None if lifetime is None else now + lifetime
@@ -167,6 +164,14 @@ class Accounts:
             return tx.record(Pause, EVERYWHERE, Pause().key) is not None
 
 
-def _digest(secret: str) -> str:
+def live_token(tx: Transaction, digest: str) -> Token | None:
+    """The token with this digest, unless it is revoked or has expired."""
+    token = tx.record(Token, EVERYWHERE, digest[:_TOKEN_NAME_LENGTH])
+    if token is None or token.digest != digest or (token.expires_at and token.expires_at <= tx.now()):
+        return None
+    return token
+
+
+def digest_of(secret: str) -> str:
     # Tokens are long and random, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode()).hexdigest()

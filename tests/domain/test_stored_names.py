@@ -23,6 +23,7 @@ from forebay.domain.sessions.references import ObjectKind
         (access.Project, "project"),
         (access.User, "user"),
         (access.Token, "token"),
+        (access.BrowserSession, "browser_session"),
         (access.Pause, "pause"),
         (WorkerReport, "worker"),
         (ClockHistory, "clock"),
