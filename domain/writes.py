@@ -43,6 +43,7 @@ class Preview:
     draft: Draft
     made_at: datetime
     approved_by: str | None = None
+    declined_by: str | None = None  # An editor who has refused it. It can still be approved.
 
     @property
     def scope(self) -> str:
@@ -81,7 +82,8 @@ class ApprovalNeeded(Failure):
         super().__init__(
             Code.APPROVAL_REQUIRED,
             f"A person must approve this write. Ask the user to run `forebay approve {preview.key}` in a terminal "
-            "of their own (with --url for a team server), then repeat this call. You cannot approve it yourself.",
+            "of their own (with --url for a team server), or to approve it on Forebay's web page. Then repeat this "
+            "call. You cannot approve it yourself.",
         )
         self.digest = preview.key
         description = describe(preview)
@@ -145,9 +147,21 @@ def approver(preview: Preview, request: Request) -> str:
             Code.PREVIEW_CHANGED,
             "The arguments or the input files are not those of the preview. Preview again with dry_run=true.",
         )
+    if preview.approved_by is None and preview.declined_by:
+        raise Failure(
+            Code.APPROVAL_REQUIRED,
+            f"{preview.declined_by} has declined this write, so nothing was written. Ask the user what to change.",
+        )
     if preview.approved_by is None:
         raise ApprovalNeeded(preview)
     return preview.approved_by
+
+
+def declined(preview: Preview, user: str) -> Preview:
+    """An approval is never taken back, because its write may be under way already."""
+    if preview.approved_by:
+        raise Failure(Code.INVALID_ARGUMENT, f"{preview.approved_by} has already approved this write.")
+    return attrs.evolve(preview, declined_by=user)
 
 
 def check_free(existing: Saved | None, write_digest: str | None, code: Code) -> None:

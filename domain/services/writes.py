@@ -63,7 +63,22 @@ class Writes:
         with self.accounts.store_for(caller, RoleTo.APPROVE).transaction() as tx:
             tx.lock_project(caller.project)
             preview = writes.require_unexpired(tx.record(Preview, caller.project, digest), tx.now())
-            tx.put(attrs.evolve(preview, approved_by=caller.user))
+            tx.put(attrs.evolve(preview, approved_by=caller.user, declined_by=None))
+
+    def decline(self, caller: Caller, digest: str) -> None:
+        with self.accounts.store_for(caller, RoleTo.APPROVE).transaction() as tx:
+            tx.lock_project(caller.project)
+            preview = writes.require_unexpired(tx.record(Preview, caller.project, digest), tx.now())
+            tx.put(writes.declined(preview, caller.user))
+
+    def previews(self, caller: Caller) -> list[Preview]:
+        """The unexpired previews, oldest first: all for those who may approve, and for others their own."""
+        grant = self.accounts.authorise(caller, RoleTo.READ)
+        with self.accounts.stores.of(grant.project).transaction() as tx:
+            now = tx.now()
+            unexpired = [preview for preview in tx.records(Preview, caller.project) if not preview.expired(now)]
+        visible = (preview for preview in unexpired if grant.allows(RoleTo.APPROVE) or preview.user == caller.user)
+        return sorted(visible, key=lambda preview: preview.made_at)
 
     def all_saved(self, caller: Caller) -> list[Saved]:
         with self.accounts.store_for(caller, RoleTo.READ).transaction() as tx:

@@ -212,3 +212,29 @@ def test_a_wrong_name_is_answered_with_the_five_nearest(world):
         world.run(worker, world.submit(value=[name, 1], digest=approved(world, name)).job.id)
     with fails(Code.NOT_FOUND, match=r"nearest: (plan\d, ){4}plan\d\.$"):
         world.writes.saved(ADA, "scenario", "plan")
+
+
+def test_a_declined_write_is_refused_without_a_new_question_until_an_editor_approves_it(world):
+    digest = world.preview().key
+    world.writes.decline(BOB, digest)
+    assert world.preview().key == digest
+    with fails(Code.APPROVAL_REQUIRED, match="bob has declined") as refused:
+        world.submit(value=PLAN, digest=digest)
+    assert not isinstance(refused.value, writes.ApprovalNeeded)
+
+    world.writes.approve(BOB, digest)
+    with fails(Code.INVALID_ARGUMENT, match="already approved"):
+        world.writes.decline(ADA, digest)
+    assert world.submit(value=PLAN, digest=digest).job.approved_by == "bob"
+
+
+def test_only_editors_decline_and_see_the_previews_of_others(world):
+    own, other = world.preview("own").key, world.preview("other", caller=BOB).key
+    world.accounts.set_role(ADA, Role.ANALYST)
+    with fails(Code.FORBIDDEN):
+        world.writes.decline(ADA, own)
+    assert [preview.key for preview in world.writes.previews(ADA)] == [own]
+    assert {preview.key for preview in world.writes.previews(BOB)} == {own, other}
+    assert world.writes.previews(CAT) == []
+    world.wait(writes.PREVIEW_LIFETIME.total_seconds())
+    assert world.writes.previews(BOB) == []
