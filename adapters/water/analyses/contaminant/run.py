@@ -1,5 +1,6 @@
 """Reports where an injected substance goes, and who consumes it."""
 
+import attrs
 import numpy as np
 
 from .....domain.jobs.series import SeriesTable, Statistics
@@ -38,6 +39,7 @@ def run_contaminant_simulation(arguments: ContaminantArguments, context: Context
     context.picture("time_series.png", _chart(run, spread, arguments, consumers or reached))
     decay = f"decays at {arguments.decay_per_day:g} a day" if arguments.decay_per_day else "does not decay"
     window = TimeWindow(arguments.start_s, arguments.injection_s)
+    bands = [float(f"{arguments.threshold_mg_per_l * factor:.6g}") for factor in (1000, 100, 10, 1)]
     return {
         "summary": {
             "nodes_reached": len(reached),
@@ -72,7 +74,8 @@ def run_contaminant_simulation(arguments: ContaminantArguments, context: Context
             axis=time_axis(run, steps_s=np.arange(0, run.duration_s, spread.step_s)),
             statistics={"concentration_mg_per_l": Statistics(max=spread.peaks, max_at=spread.peaks_at_s)},
         ),
-        "layout": layout(run.network, run.served),
+        # The usual bands are those of a disinfectant, of which too little is bad.
+        "layout": attrs.evolve(layout(run.network, run.served), bands={"concentration_mg_per_l": bands}),
         "exposure": [
             {
                 "node": ids[node],
