@@ -44,7 +44,7 @@ _PHRASES = {
     "stdout": "output",
     "stderr": "error output",
 }
-_FIELD = re.compile(r"[a-z]+|[a-z][a-z0-9]*(_[a-z0-9]+)+")  # Anything else, such as J12 or n111, is somebody's id.
+_FIELD = re.compile(r"[a-z]{2,}|[a-z][a-z0-9]*(_[a-z0-9]+)+")  # Anything else, such as J12 or n111, is somebody's id.
 
 # The summary vectors of reservoir simulators: whose it is, and then what it measures.
 _VECTOR_OWNERS = {"F": "field", "G": "group", "W": "well", "R": "region", "B": "cell", "C": "connection"}
@@ -77,9 +77,10 @@ class Label(NamedTuple):
 
 def label(name: str) -> Label:
     """Such as "Minimum pressure" in m, for min_pressure_m. A name that follows no rule stays as it is."""
-    if not _FIELD.fullmatch(name):
+    steps = name.removeprefix("parameters/").split("/")  # A table names the field of an inner record outer/inner.
+    if not (_FIELD.fullmatch(steps[0]) and all(_FIELD.fullmatch(step) or step.isdecimal() for step in steps)):
         return Label(name)
-    stem, unit = split_unit(name)
+    stem, unit = split_unit("_".join(steps))
     if unit and _BEFORE_A_SPELLED_UNIT.fullmatch(stem):
         stem, unit = f"{stem}_{unit}", ""
     words = _PHRASES.get(stem) or " ".join(_WORDS.get(word, word) for word in stem.split("_"))

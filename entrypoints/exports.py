@@ -23,4 +23,5 @@ def _report(app: App, caller: Caller, investigation_id: str) -> Export:
         return images.drawn(Image(picture.mime_type, data, picture.drawn))
 
     investigation, evidence = app.investigations.report(caller, investigation_id)
-    return Export(f"report-{investigation.id}.html", report.page(investigation, evidence, draw).encode())
+    folder = app.accounts.project(caller.project).folder
+    return Export(f"report-{investigation.id}.html", report.page(investigation, evidence, folder, draw).encode())

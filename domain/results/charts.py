@@ -34,7 +34,7 @@ def series_chart(
     first = open_table(sources[0].result, query)
     tables = [first, *(open_table(source.result, query, allow_missing=True) for source in sources[1:])]
     subtracted = other and open_table(other.result, query, allow_missing=True)
-    ids, choice = _chosen_ids(first, query, reduce, other, _CURVES_MAX if len(sources) == 1 else 3)
+    ids, choice = chosen_ids(first, query, reduce, other, _CURVES_MAX if len(sources) == 1 else 3)
     all_curves = [curves_of(table, table.quantity, ids, subtracted) for table in tables]
     timeline = all_curves[0].timeline
     if len({_x_label(curves.timeline) for curves in all_curves}) > 1:
@@ -118,7 +118,7 @@ def ranking_chart(
     return chart, found.warnings
 
 
-def _chosen_ids(table: Table, query: Query, reduce: Reduce, other: Computed | None, few: int) -> tuple[list[str], str]:
+def chosen_ids(table: Table, query: Query, reduce: Reduce, other: Computed | None, few: int) -> tuple[list[str], str]:
     """The ids to draw, and a sentence on how they were chosen if some are left out."""
     among = f"{len(table.ids)} series"
     if not query.reduces and (query.ids or len(table.ids) <= few):

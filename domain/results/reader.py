@@ -132,6 +132,11 @@ class Result:
         entry = _get(self._files, name)
         return self._image(name, entry) if entry and entry.get("picture") else None
 
+    def image(self, name: str) -> Image | None:
+        """The picture or the small image file of this name, if there is one."""
+        entry = _get(self._files, name)
+        return self._image(name, entry) if entry else None
+
     def images(self) -> Iterator[tuple[str, Image]]:
         return (
             (name, image) for name, entry in materialise(self._files).items() if (image := self._image(name, entry))
@@ -179,7 +184,7 @@ class Result:
     def _image(self, name: str, entry: dict[str, Any]) -> Image | None:
         if entry.get("picture"):
             return Image("image/png", b"".join(self._blob(blobs.PICTURES + name, entry["bytes"])), drawn=False)
-        mime_type = _IMAGE_TYPES.get(name.rpartition(".")[2].lower())
+        mime_type = image_type(name)
         if mime_type and entry["bytes"] <= IMAGE_BYTES_MAX:
             return Image(mime_type, b"".join(self.file(name)))
         return None
@@ -196,6 +201,11 @@ class Result:
         data = data[: room * 2 // 3]  # Base64 takes four characters for three bytes.
         page = paging.page_of(offset, len(data), size, len(data))
         return Excerpt({"name": name, "base64": base64.b64encode(data).decode()}, page)
+
+
+def image_type(name: str) -> str | None:
+    """The media type of a file that can be shown as it is."""
+    return _IMAGE_TYPES.get(name.rpartition(".")[2].lower())
 
 
 def exported_name(path: str) -> str | None:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from ...ports.store import Store, Transaction
 
 RECENT_JOBS = 500  # Waiting and running times are taken from this many of a project's latest jobs.
-_SEARCHED_MAX = 1000  # One page of a search looks through so many jobs, which keeps a live list quick.
+SEARCHED_MAX = 1000  # One page of a search looks through so many jobs, which keeps a live list quick.
 _COUNTED_AHEAD = 1000  # A list's total is exact up to this far past the page, which keeps lists quick.
 
 
@@ -108,7 +108,7 @@ class JobQueries:
         store, selection = self._visible(caller, wanted)
         selection = attrs.evolve(selection, submitted_before=wanted.before)
         words = wanted.text.casefold().split()
-        batch = _SEARCHED_MAX if words else limit + 1
+        batch = SEARCHED_MAX if words else limit + 1
         with store.transaction() as tx:
             read = tx.jobs(selection, batch)
         matches = [job for job in read if _mentions(job, words)]

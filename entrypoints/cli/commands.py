@@ -12,7 +12,7 @@ from ...adapters.system.host_process import end_with_host
 from .. import logs, settings
 from ..bootstrap import images
 from ..bootstrap.app import App
-from . import admin, doctor, files, jobs, questions, setup
+from . import admin, doctor, files, jobs, questions, setup, ui
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -111,6 +111,7 @@ for _command in (
     files.upload,
     files.approve,
     files.export,
+    ui.ui,
     setup.setup,
     doctor.doctor,
     admin.migrate,

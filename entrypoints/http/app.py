@@ -12,12 +12,14 @@ import uvicorn
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.types import ASGIApp
 
+from ...domain.services.browser_sessions import BrowserSessions
 from .. import logs, settings
 from ..bootstrap.app import App
 from ..mcp.server import build
 from ..tools.context import ToolContext
 from ..tools.registry import build_dispatcher
-from .auth import AuthMiddleware, caller_of
+from ..web.routes import routes as web_routes
+from .auth import WEB_PATH, AuthMiddleware, caller_of
 from .cors import with_cors
 from .routes import routes
 
@@ -33,7 +35,10 @@ def create(only_process: bool = False) -> ASGIApp:
         json_response=True,
         # AuthMiddleware makes this check, for every route.
         transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
-        custom_starlette_routes=routes(context),
+        custom_starlette_routes=[
+            *routes(context),
+            *web_routes(context.app, BrowserSessions(context.app.accounts), WEB_PATH),
+        ],
     )
     return with_cors(AuthMiddleware(application, context.app), context.app.settings.allowed_origins)
 

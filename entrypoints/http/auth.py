@@ -21,6 +21,7 @@ from ..bootstrap.app import App
 from ..remote import rpc_error
 from ..tools.dispatcher import error_body
 
+WEB_PATH = "/ui"
 _CALLER = "forebay.caller"
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 _STATUSES = {
@@ -61,6 +62,8 @@ class AuthMiddleware:
     async def _refusal(self, request: Request) -> Response | None:
         if not _is_probe(request) and (refusal := await self._security.validate_request(request)):
             return PlainTextResponse(_FOREIGN_MESSAGES[refusal.status_code], refusal.status_code)
+        if request.scope["path"] == WEB_PATH or request.scope["path"].startswith(f"{WEB_PATH}/"):
+            return None  # The web page takes its own cookie, and no bearer token.
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         secret = secret.strip() if scheme.lower() == "bearer" else ""
         if request.scope["path"] == "/healthz" or (

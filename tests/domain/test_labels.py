@@ -13,6 +13,7 @@ from forebay.domain.labels import label, vector_words
         ("cost_per_km", "Cost per km"),
         ("quantile_10", "10th percentile"),
         ("our_own_index", "Our own index"),
+        ("parameters/changes/0/level_m", "Changes 0 level (m)"),
         ("n111", "n111"),
         ("PUMP_1_m", "PUMP_1_m"),
         ("/changes/0/level_m", "/changes/0/level_m"),

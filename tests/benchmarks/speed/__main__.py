@@ -20,6 +20,7 @@ from benchmarks.speed import (
     simulations,
     sweeps,
     tools,
+    web,
 )
 
 from support.postgres import Cluster
@@ -38,6 +39,7 @@ STUDIES = {
     "reads": protocol.reads,
     "start": protocol.start,
     "history": history.study,
+    "web": web.study,
     "idle": queues.idle,
     "crowd": protocol.crowd,
     "faults": faults.table,

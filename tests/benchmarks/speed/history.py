@@ -19,6 +19,12 @@ FROM numbers, jobs WHERE id = '{id}'
 """
 
 
+def copy_job(app, job_id, count, after=0):
+    for first in range(after, count, 20_000):
+        with app.stores.main.transaction() as tx:
+            tx._write(_COPIES.format(first=first + 1, last=min(first + 20_000, count), id=job_id))
+
+
 def study(postgres):
     for store, server in (("PostgreSQL", postgres), ("SQLite", None)):
         took = {}
@@ -38,9 +44,7 @@ def _measure(site, count):
     worker.wait()
     site.set(concurrency=1000, max_open_jobs=1000)
     app = site.app()
-    for first in range(0, count, 20_000):
-        with app.stores.main.transaction() as tx:
-            tx._write(_COPIES.format(first=first + 1, last=min(first + 20_000, count), id=model))
+    copy_job(app, model, count)
     supervision = app.stores.main.supervision()
     supervisor, numbers = app.supervisor(supervision, Slots(app.settings.slots(), lambda: None)), iter(range(1000))
     supervisor.maintain(PERSONAL, None)

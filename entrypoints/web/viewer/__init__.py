@@ -1,0 +1,1 @@
+"""Answers the viewer in `static/`, which shows a result on the web page and in the MCP App. It only reads."""
