@@ -21,6 +21,7 @@ from ..tools.definition import Origin, Reply, Tool
 from ..tools.dispatcher import Dispatcher
 from ..tools.registry import build_dispatcher
 from . import approval, clients, tasks
+from .app import ViewerApp
 from .content import McpContext, refusal, success
 
 INSTRUCTIONS = """\
@@ -41,14 +42,18 @@ Saving a scenario or a placement needs a person's approval, which you cannot giv
 def build(context: ToolContext, dispatcher: Dispatcher, caller_of: Callable[[McpContext], Caller]) -> Server[Any]:
     """An MCP server for any transport. `caller_of` tells who makes a request."""
     threads = anyio.CapacityLimiter(2)
+    viewer = ViewerApp(context.app)
 
     async def list_tools(ctx: McpContext, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_described(dispatcher, tool) for tool in dispatcher.tools.values()])
+        tools = [_described(dispatcher, tool) for tool in dispatcher.tools.values()]
+        return types.ListToolsResult(tools=viewer.listed(ctx, tools))
 
     async def call(ctx: McpContext, name: str, arguments: dict[str, Any]) -> Reply:
         return await dispatcher.call(name, arguments, _origin(ctx, caller_of(ctx)))
 
     async def call_tool(ctx: McpContext, params: types.CallToolRequestParams) -> Any:
+        if viewer.takes(ctx, params.name):
+            return await viewer.call(caller_of(ctx), params.arguments or {})
         try:
             tool = dispatcher.find(params.name)
         except Failure as failure:
@@ -81,10 +86,14 @@ def build(context: ToolContext, dispatcher: Dispatcher, caller_of: Callable[[Mcp
         instructions=INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
+        on_list_resources=viewer.list_resources,
+        on_list_resource_templates=viewer.list_templates,
+        on_read_resource=viewer.read_resource,
         # No argument is mirrored in a header, so the SDK need not list every tool to check a call's headers.
         get_tool_input_schema=lambda _: {"type": "object"},
     )
     tasks.offer(server, call)
+    viewer.offer(server)
     return server
 
 
