@@ -26,6 +26,7 @@ from .question import Question
 _SHOWN_ELSEWHERE = ("summary", "warnings", "units")
 _TELLING_WORDS = ("chance", "probability", "rmse")
 _PARTS_MAX = 64  # A larger map is one table, and not a collection of them.
+_FIGURES_MAX = 8
 _DEPTH_MAX = 3
 _COMPARABLE_AMONG = 200  # So many of the latest jobs are looked at for ones to compare with.
 
@@ -38,6 +39,9 @@ def parts(result: Result) -> Iterator[tuple[str, Any]]:
 
 
 def is_table(value: Any) -> bool:
+    """A small map of plain values, such as a run's ranks and threads, reads better as figures."""
+    if is_map(value) and len(value) <= _FIGURES_MAX:
+        return any(is_map(inner) or is_series(inner) for inner in entries(value).values())
     return (is_map(value) or is_list(value)) and len(value) > 0
 
 
@@ -60,7 +64,9 @@ def _holds_tables(value: Any) -> bool:
     """Whether a map is a collection of tables, as a sweep's statistics are, rather than of rows."""
     if not is_map(value) or len(value) > _PARTS_MAX or (isinstance(value, LongMap) and value.columns()):
         return False
-    for inner in filter(is_table, entries(value).values()):
+    for inner in entries(value).values():
+        if not ((is_map(inner) or is_list(inner)) and len(inner)):
+            continue
         first = item(inner, 0)
         if is_map(first if is_list(inner) else first[1]):
             return True
@@ -93,8 +99,13 @@ def _is_comparable(other: Job, job: Job) -> bool:
     return other.id != job.id and has_result and is_alike and (other.sweep is None) == (job.sweep is None)
 
 
+def _is_plain_list(value: Any) -> bool:
+    return is_list(value) and len(value) > 0 and not is_map(item(value, 0))
+
+
 def _tables(result: Result) -> Iterator[Table]:
-    for path, value in parts(result):
+    """Plain lists, such as a run's dates, come last."""
+    for path, value in sorted(parts(result), key=lambda part: _is_plain_list(part[1])):
         if is_table(value):
             try:
                 yield open_table(result, Query(data_path=path))
