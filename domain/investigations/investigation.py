@@ -9,7 +9,7 @@ import attrs
 from ..access import Caller
 from ..arguments import argument
 from ..errors import Code, Failure
-from ..jobs.idempotency import CallId
+from ..jobs.idempotency import RETRY_WINDOW, CallId
 
 LEASE_S = 24 * 3600.0
 NOTES_MAX = 500
@@ -101,8 +101,9 @@ def begin(investigation_id: str, caller: Caller, question: str, lease_s: float, 
 
 
 def is_retried(first: Investigation, question: str, call_id: CallId, now: datetime) -> bool:
-    """Whether a call with the id that began an investigation is that call again. If it has ended, the reply came."""
-    return first.question == question and not first.conclusion and call_id.may_retry(first.runs[0].started_at, now)
+    """Whether a call with the id that began an investigation is that call again."""
+    reply_may_be_awaited = not first.conclusion and now - first.runs[0].started_at <= RETRY_WINDOW
+    return first.question == question and (reply_may_be_awaited or not call_id.lapses)
 
 
 def renew(investigation: Investigation, now: datetime) -> Investigation:

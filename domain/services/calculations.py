@@ -97,11 +97,8 @@ class Calculations:
             )
             try:
                 inputs = staged.take(call.calculation, call.arguments)
-            except Failure:
-                # A retry must find its job even if the files have gone since the first try.
-                if receipt := self.jobs.repeat_of(call.caller, submission):
-                    return receipt
-                raise
+            except Failure as failure:
+                return self.jobs.repeat_or_raise(call.caller, submission, failure)
             return self.admit(call.caller, submission, inputs, staged)
 
     def admit(self, caller: Caller, submission: Submission, inputs: tuple[Input, ...], staged: StagedInputs) -> Receipt:

@@ -121,17 +121,18 @@ class Jobs:
                     tx.release(holder)
             raise
 
-    def repeat_of(self, caller: Caller, submission: Submission) -> Receipt | None:
+    def repeat_or_raise(self, caller: Caller, submission: Submission, unreadable: Failure) -> Receipt:
         """The first job of a retry whose files can no longer be read, if it matches in all else."""
-        if isinstance(submission.operation_id, idempotency.CallId):
-            return None  # Without the files, nothing shows that this is the same question.
         request = submission.request
         with self.accounts.store_for(caller, request.role).transaction() as tx:
-            first = _first_try(tx, caller, submission, tx.now())
+            first = self._first_try(tx, caller, submission, tx.now())
         if not isinstance(first, Job) or not idempotency.same_but_for_files(
             first.request, request, submission.arguments_class
         ):
-            return None
+            raise unreadable
+        if idempotency.may_be_reused(submission.operation_id):  # It may as well be a new call, with a faulty file.
+            message = f"{unreadable.message} If this call is a retry, it has job {first.id} already."
+            raise Failure(unreadable.code, message, unreadable.effect)
         return Receipt(self.get(caller, first.id), repeated=True)
 
     def cancel(self, caller: Caller, job_id: str) -> Job:
@@ -232,9 +233,9 @@ class Jobs:
         tx.lock_project(caller.project)
         now = tx.now()
 
-        first = _first_try(tx, caller, submission, now)
+        first = self._first_try(tx, caller, submission, now)
         if isinstance(first, Job):
-            idempotency.check_repeat(first, request, submission.arguments_class)
+            idempotency.check_repeat(first, submission.operation_id, request, submission.arguments_class)
             if first.due(now) and not settled:
                 return _TryAgain()
             return Receipt(first, repeated=True)
@@ -254,6 +255,15 @@ class Jobs:
         tx.insert(job)
         tx.announce(job)
         return Receipt(job, twin=twin)
+
+    def _first_try(self, tx: Transaction, caller: Caller, submission: Submission, now: datetime) -> Job | str | None:
+        def job_with(operation_id: str) -> Job | None:
+            return _newest(tx, Selection(caller.project, caller.user, operation_id=operation_id))
+
+        uptime = self.accounts.stores.uptime()
+        return idempotency.first_try(
+            submission.operation_id, submission.request, submission.arguments_class, job_with, now, uptime
+        )
 
     def _new_job(
         self,
@@ -308,13 +318,6 @@ def _store_inputs(
             with storage.folder.syncing(source, lambda: None):
                 pass
         storage.put(file, content(file), storage.pending(holder), source)
-
-
-def _first_try(tx: Transaction, caller: Caller, submission: Submission, now: datetime) -> Job | str | None:
-    def job_with(operation_id: str) -> Job | None:
-        return _newest(tx, Selection(caller.project, caller.user, operation_id=operation_id))
-
-    return idempotency.first_try(submission.operation_id, submission.request, submission.arguments_class, job_with, now)
 
 
 def _open_twin(tx: Transaction, caller: Caller, request: Request) -> Job | None:

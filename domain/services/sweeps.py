@@ -66,7 +66,7 @@ class Sweeps:
         members = sorted(planner.digests) if arguments.grid else planner.digests
         submission = self._submission(call, sweep, digest([sweep.tool, members, attrs.asdict(collecting)]))
         if planner.unreadable:
-            return self._repeat_or_raise(call, submission, planner.unreadable)
+            return self.calculations.jobs.repeat_or_raise(call.caller, submission, planner.unreadable)
         inputs = (*planner.positions, whole_plan, staged.add(state.TO_RUN, staged.content(whole_plan)))
         return self.calculations.admit(call.caller, submission, inputs, staged)
 
@@ -80,7 +80,7 @@ class Sweeps:
         submission = self._submission(call, sweep, digest(["retry", earlier_id]))
         if earlier.purged:
             message = f"The rows of sweep {earlier.id} have expired. Submit it anew."
-            return self._repeat_or_raise(call, submission, Failure(Code.RESULT_EXPIRED, message))
+            return jobs.repeat_or_raise(call.caller, submission, Failure(Code.RESULT_EXPIRED, message))
         storage = jobs.accounts.storage(jobs.accounts.store_for(call.caller, RoleTo.SUBMIT), earlier.project)
         own = _carry_over(storage, earlier, staged)
         inherited = [file for file in earlier.request.inputs if file.path not in staged.copies]
@@ -100,12 +100,6 @@ class Sweeps:
         return Submission(
             request=request, limits=terms.limits, operation_id=call.operation_id, run_id=call.run_id, sweep=sweep
         )
-
-    def _repeat_or_raise(self, call: SweepCall, submission: Submission, failure: Failure) -> Receipt:
-        """A repeated call must find its job even if what it was made from has gone since the first try."""
-        if receipt := self.calculations.jobs.repeat_of(call.caller, submission):
-            return receipt
-        raise failure
 
     def _calculation(self, tool: str | None) -> Calculation:
         fit = {name: one for name, one in self.offered.items() if one.queued and not one.writes}

@@ -31,5 +31,5 @@ def call_id(ctx: McpContext) -> str | CallId | None:
     if own := given.get(CALL_ID_KEY):
         return CallId(own, given[CONVERSATION_KEY], lapses=False) if CONVERSATION_KEY in given else own
     if models := given.get(_CLAUDE_CODE_CALL_KEY) or given.get(_CODEX_CALL_KEY):
-        return CallId(models, given.get(_CODEX_CONVERSATION_KEY, ""))
+        return CallId.of_model(models, given.get(_CODEX_CONVERSATION_KEY, ""))
     return None

@@ -4,7 +4,7 @@ import attrs
 import pytest
 
 from forebay.domain.access import LOCAL, PERSONAL, Caller, Project, Role
-from forebay.domain.errors import Code, Effect
+from forebay.domain.errors import Code, Effect, Failure
 from forebay.domain.files import hashed
 from forebay.domain.jobs.idempotency import digest, fingerprint
 from forebay.domain.jobs.job import Executor, Input, Request, Status
@@ -112,10 +112,12 @@ def test_a_full_or_paused_queue_still_answers_a_retry_and_keeps_no_refused_file(
 
 def test_a_retry_whose_file_is_gone_gets_the_first_job(world):
     first = world.submit(operation_id="op", file=b"gone").job
-    receipt = world.jobs.repeat_of(ADA, retry(value=1, added=3))
+    gone = Failure(Code.NOT_FOUND, "No file.")
+    receipt = world.jobs.repeat_or_raise(ADA, retry(value=1, added=3), gone)
     assert (receipt.job, receipt.repeated) == (first, True)
     for other in (retry(value=2, added=3), retry("other", value=1, added=3), retry(None, value=1, added=3)):
-        assert world.jobs.repeat_of(ADA, other) is None
+        with fails(Code.NOT_FOUND):
+            world.jobs.repeat_or_raise(ADA, other, gone)
 
 
 @pytest.mark.usefixtures("short_transactions")

@@ -7,6 +7,7 @@ import shutil
 import pytest
 from mcp import MCPError, types
 
+from forebay.domain.errors import Failure
 from forebay.entrypoints.remote import read_reply
 from support.site import TOWN, Site
 
@@ -39,10 +40,17 @@ def test_a_reused_call_id_finds_a_job_only_for_a_true_retry_even_on_another_serv
     first = job_of(client)
     assert job_of(site.stdio()) == first
     others = [job_of(client, duration=60), job_of(client, CODEX | {"threadId": "tuesday"})]
+    of_claude = {"claudecode/toolUseId": "toolu_01Qx7mKp2VbN9cRt4LsW8yZd"}
+    claudes = job_of(client, of_claude)
+    assert len({first, *others, claudes}) == 4
     network.write_text(f"; Edited.\n{TOWN.read_text()}")
-    assert len({first, *others, job_of(client)}) == 4
+    for meta, job_id in ((CODEX, first), (of_claude, claudes)):
+        with pytest.raises(Failure, match=f"{job_id}, which read an input file that has been edited"):
+            job_of(client, meta)
     network.unlink()
-    assert client.raw("run_simulation", CODEX, network=network, duration=0).is_error
+    assert job_of(client, of_claude) == claudes
+    with pytest.raises(Failure, match=f"it has job {first}"):
+        job_of(client)
 
 
 def test_a_reused_call_id_tells_sweeps_apart(client):
