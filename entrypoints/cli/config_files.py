@@ -5,13 +5,15 @@ import json
 import re
 import stat
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import attrs
 import json5
 import tomlkit
+from tomlkit.items import Table
 
 from ...adapters.system import atomic
 from ...domain.errors import Code, Failure
@@ -49,9 +51,7 @@ class ConfigFile:
 
     def merge(self, added: dict[str, Any], keys: Keys = ()) -> None:
         """Put in these values at any depth, beside those that are there."""
-        present = self.values
-        for key in keys:
-            present = present[key]
+        present = _at(self.values, keys)
         for key, value in added.items() if self.is_toml else reversed(added.items()):
             if isinstance(value, dict) and isinstance(present.get(key), dict):
                 self.merge(value, (*keys, key))
@@ -62,9 +62,20 @@ class ConfigFile:
 
     def set(self, keys: Keys, value: Any) -> None:
         """Add or replace one value, in a table that exists."""
-        expected = _with_value(self.values, keys, value)
+        edit = _with_toml_value if self.is_toml else _with_json_value
+        self._change(partial(edit, self.text, keys, value), _with_value(self.values, keys, value))
+
+    def remove(self, keys: Keys, names: Collection[str]) -> None:
+        """Take these names out of a table."""
+        kept = {name: value for name, value in _at(self.values, keys).items() if name not in names}
+        if self.is_toml:
+            self._change(partial(_without_toml_values, self.text, keys, names), _with_value(self.values, keys, kept))
+        else:
+            self.set(keys, kept)
+
+    def _change(self, edit: Callable[[], str], expected: dict[str, Any]) -> None:
         try:
-            edited = (_with_toml_value if self.is_toml else _with_json_value)(self.text, keys, value)
+            edited = edit()
             self._take(re.sub(r"\r?\n", "\r\n", edited) if "\r\n" in self.text else edited)
         except ValueError as error:
             raise self.refused(f"the entry does not fit its layout ({error})") from None
@@ -75,8 +86,12 @@ class ConfigFile:
         """Write the text at one stroke, and say whether it is new. Only its owner can read a `private` file."""
         target = self.path.resolve()  # A link to the file stays a link.
         content = (codecs.BOM_UTF8 if self.stored.startswith(codecs.BOM_UTF8) else b"") + self.text.encode()
-        if content == self.stored and not private:
+        if content == self.stored:
+            if private:
+                target.chmod(stat.S_IMODE(target.stat().st_mode) & _OWNER_ONLY)
             return False
+        if target.exists() and not target.stat().st_mode & stat.S_IWUSR:  # A rename would replace it all the same.
+            raise self.refused("it is read-only")
         target.parent.mkdir(parents=True, exist_ok=True)
         with atomic.draft_of(target) as draft:
             # The file may hold other servers' secrets, so the draft is never open to more people than it is.
@@ -85,7 +100,7 @@ class ConfigFile:
             atomic.sync(draft)
             if target.exists() and not private:
                 draft.chmod(stat.S_IMODE(target.stat().st_mode))
-        return content != self.stored
+        return True
 
     def _take(self, text: str) -> None:
         if self.is_toml:
@@ -97,17 +112,36 @@ class ConfigFile:
         self.text, self.values = text, values
 
 
+def _at(table: Any, keys: Keys) -> Any:
+    for key in keys:
+        table = table[key]
+    return table
+
+
 def _with_value(values: dict[str, Any], keys: Keys, value: Any) -> dict[str, Any]:
     return values | {keys[0]: _with_value(values[keys[0]], keys[1:], value) if keys[1:] else value}
 
 
 def _with_toml_value(text: str, keys: Keys, value: Any) -> str:
+    if len(keys) == 2:  # A new entry goes last. Elsewhere it could come between a table and the comment above it.
+        return f"{text}\n{_with_toml_value('', keys[:1], {keys[1]: value})}"
     document = tomlkit.parse(text)
-    table: Any = document
-    for key in keys[:-1]:
-        table = table[key]
-    table[keys[-1]] = _toml_item(value, len(keys))
+    _at(document, keys[:-1])[keys[-1]] = _toml_item(value, len(keys))
     return document.as_string()
+
+
+def _without_toml_values(text: str, keys: Keys, names: Collection[str]) -> str:
+    """For tomlkit, the comments above a table end the one before it. So a table is emptied, and loses its header."""
+    document = tomlkit.parse(text)
+    table = _at(document, keys)
+    for name in [name for name in table if name in names]:
+        if isinstance(table[name], Table):
+            for inner in list(table[name]):
+                del table[name][inner]
+        else:
+            del table[name]
+    header = r"\.".join(map(re.escape, keys)) + rf"\.(?:{'|'.join(map(re.escape, names))})"
+    return re.sub(rf"(?m)^[ \t]*\[{header}\].*\n?", "", document.as_string())
 
 
 def _toml_item(value: Any, depth: int) -> Any:

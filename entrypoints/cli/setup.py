@@ -13,6 +13,14 @@ if TYPE_CHECKING:
     from .config_files import ConfigFile
 
 _NAME = "forebay"
+# These say how to reach the server. A host may refuse an entry that has them for both kinds of server.
+_OF_OWN_SERVER = {"type", "command", "args", "cwd", "env", "env_vars", "envFile", "environment"}
+_OF_TEAM_SERVER = {
+    *("type", "url", "httpUrl", "oauth", "headers"),
+    *("http_headers", "env_http_headers", "bearer_token", "bearer_token_env_var"),
+}
+# Forebay only suggests a value for these, so one that is there already stays.
+_SUGGESTED = ("required", "startup_timeout_sec", "timeout", "FOREBAY_TOOLSETS")
 
 
 @click.command()
@@ -76,16 +84,27 @@ def _remote_entry(host: str, url: str) -> Entry:
 
 
 def _add(file: "ConfigFile", form: HostFormat, entry: Entry, beside: dict[str, Any]) -> None:
-    """What the user has added to an earlier entry stays, unless that was for the other kind of server."""
+    """What the user has added to an earlier entry stays, except for how to reach the other kind of server."""
     section = file.values.get(form.section)
     earlier = section.get(_NAME) if isinstance(section, dict) else None
-    other_kind = {"url", "httpUrl"} if "command" in entry else {"command"}
-    if isinstance(earlier, dict) and other_kind & earlier.keys():
-        file.set((form.section, _NAME), entry)
-    elif isinstance(earlier, dict) and "env_vars" in entry:
-        entry = entry | {"env_vars": _joined(earlier.get("env_vars"), entry["env_vars"])}
+    if isinstance(earlier, dict):
+        entry = _with_choices_of(earlier, entry)
+        if ("command" in earlier) != ("command" in entry):
+            file.remove((form.section, _NAME), _OF_OWN_SERVER if "command" in earlier else _OF_TEAM_SERVER)
     lists = {key: _joined(file.values.get(key), items) for key, items in beside.items()}
     file.merge({form.section: {_NAME: entry}} | lists)
+
+
+def _with_choices_of(earlier: Entry, entry: Entry) -> Entry:
+    chosen = dict(entry)
+    for key in entry.keys() & earlier.keys():
+        if key in _SUGGESTED and key not in os.environ:
+            chosen[key] = earlier[key]
+        elif key == "env_vars":
+            chosen[key] = _joined(earlier[key], entry[key])
+        elif key == "env" and isinstance(earlier[key], dict):
+            chosen[key] = _with_choices_of(earlier[key], entry[key])
+    return chosen
 
 
 def _joined(present: Any, added: list[Any]) -> list[Any]:

@@ -118,13 +118,53 @@ def test_an_earlier_entry_is_renewed_and_keeps_what_the_user_added(home):
     assert "tool_timeout_sec = 99  # Why." in file.read_text()
 
 
+def test_the_users_own_choices_outlast_a_renewal_and_a_change_of_server(home):
+    earlier = '[mcp_servers.forebay]\ncommand = "old"\nrequired = false\nstartup_timeout_sec = 200\n'
+    earlier += '[mcp_servers.forebay.env]\nOWN = "1"\n'
+    tools = '[mcp_servers.forebay.tools.mine]\napproval_mode = "approve"\n'
+    file = their_file(home, "codex", f"{earlier}\n# Why.\n[tui]\na = 1\n\n{tools}\n# The end.\n[last]\nb = 2\n")
+    for words in ([], ["--url", URL], []):
+        setup("codex", "--write", *words)
+        entry = entry_in("codex", file.read_text())
+        assert (entry["required"], entry["startup_timeout_sec"]) == (False, 200)
+        assert (entry["tools"], "command" in entry) == ({"mine": {"approval_mode": "approve"}}, not words)
+        assert ("# Why." in file.read_text(), "# The end." in file.read_text()) == (True, True)
+
+
+def test_the_users_toolsets_in_cursor_give_way_only_to_the_terminals(home, monkeypatch):
+    earlier = {"command": "old", "env": {"FOREBAY_TOOLSETS": "resinsight"}}
+    file = their_file(home, "cursor", json.dumps({"mcpServers": {"forebay": earlier}}))
+    setup("cursor", "--write")
+    assert entry_in("cursor", file.read_text())["env"]["FOREBAY_TOOLSETS"] == "resinsight"
+    monkeypatch.setenv("FOREBAY_TOOLSETS", "water")
+    setup("cursor", "--write")
+    assert entry_in("cursor", file.read_text())["env"]["FOREBAY_TOOLSETS"] == "water"
+
+
+@pytest.mark.parametrize("servers", ['mcp_servers.other.command = "x"', '[mcp_servers.other]\ncommand = "x"'])
+def test_a_new_entry_parts_no_table_from_its_comment(home, servers):
+    theirs = f"{servers}\n\n# Why.\n[tui]\na = 1"
+    file = their_file(home, "codex", theirs)
+    setup("codex", "--write")
+    assert file.read_text() == f"{theirs}\n{setup('codex').stdout}"
+
+
+def test_a_read_only_file_is_left_alone(home):
+    file = their_file(home, "gemini", "{}")
+    file.chmod(0o444)
+    assert "it is read-only" in str(CliRunner().invoke(command, ["gemini", "--write"]).exception)
+    assert file.read_text() == "{}"
+
+
 @pytest.mark.parametrize("host", [host for host in FILES if host != "claude-desktop"])
 def test_an_entry_changes_between_ones_own_server_and_a_teams(home, host, monkeypatch):
     monkeypatch.setenv("FOREBAY_TOKEN", "secret-token")
     for words in ([], ["--url", URL], ["--url", URL], []):
         setup(host, "--write", *words)
         text = (home / FILES[host]).read_text()
-        assert entry_in(host, text) == entry_in(host, setup(host, *words).stdout)
+        written, printed = entry_in(host, text), entry_in(host, setup(host, *words).stdout)
+        assert written | printed == written
+        assert written.keys() - printed.keys() <= {"required", "startup_timeout_sec"}
         assert ("secret-token" in text, f"{URL}/mcp" in text) == (False, bool(words))
     assert text.count('"promptString"') == (host == "vscode")
 
