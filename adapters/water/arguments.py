@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 
 from ...domain.arguments import argument, schema
+from .network.change import Change
 
 _TEN_YEARS_S = 10 * 366 * 86400
 
@@ -15,9 +16,18 @@ def seconds(description: str = "", default: Any = attrs.NOTHING, minimum: int = 
     return argument(description, default=default, minimum=minimum, maximum=_TEN_YEARS_S)
 
 
-def objects(description: str) -> Any:
-    """A list of objects whose fields run_simulation's schema spells out. They are checked all the same."""
-    items = {"type": "object", "additionalProperties": schema(Any)}
+def like_changes(*listed: str) -> Any:
+    """The changes of a tool other than run_simulation, whose schema explains them. All fields are taken and checked.
+
+    To keep the list of tools short, the schema has the fields without their descriptions, or only those `listed`.
+    """
+    fields = {
+        name: {keyword: value for keyword, value in field.items() if keyword != "description"}
+        for name, field in schema(Change)["properties"].items()
+        if name in listed or not listed
+    }
+    description = "As in run_simulation, with any of its fields." if listed else "As in run_simulation."
+    items = {"type": "object", "properties": fields}
     return attrs.field(default=(), metadata={"schema": {"description": description, "items": items}})
 
 
@@ -38,7 +48,7 @@ class OnNetwork:
 class Simulated(OnNetwork):
     """The arguments of any tool that runs a network over time."""
 
-    duration: int | None = seconds("Seconds; 0 is a snapshot.", None)
+    duration: int | None = seconds("Seconds; 0 is a snapshot. Default: the file's.", None)
     report_step_s: int | None = seconds(default=None, minimum=1)
     hydraulic_step_s: int | None = seconds(default=None, minimum=1)
     continue_unbalanced: bool = False
@@ -55,5 +65,5 @@ class PressureDriven(Simulated):
 class WithEvent(PressureDriven):
     """The arguments of a tool in whose run something happens at a given time."""
 
-    duration: int | None = seconds("Seconds.", None)
-    start_s: int = seconds("From the run's start.", 0)
+    duration: int | None = seconds("Seconds. Default: enough for the event and the recovery.", None)
+    start_s: int = seconds("When it begins, from the run's start.", 0)

@@ -17,13 +17,13 @@ class Query:
     quantity: str | None = None
     ids: tuple[str, ...] | None = None
     group: str | None = None
-    at: Any = argument('A number, "day 2 18:00" or a date.', default=None)
+    at: Any = argument('Seconds (Flow: days), "day 2 18:00" or a date.', default=None)
     start: Any = argument("As at.", default=None)
     end: Any = argument("As at.", default=None)
     statistic: Statistic | None = None
     below: float | None = None
     above: float | None = None
-    minus_job_id: str | None = None
+    minus_job_id: str | None = argument("Subtract its values.", default=None)
     descending: bool = False
     limit: int | None = argument(default=None, minimum=1)
     offset: int = argument(default=0, minimum=0)

@@ -119,7 +119,7 @@ def investigation_tools(context: ToolContext) -> list[Tool]:
         part: PartArguments = call.options
         return Reply.of(Result.of(answer).excerpt(part.data_path or path, part.offset, part.limit))
 
-    @tool("Export a finished investigation as an HTML page.", InvestigationArguments, read_only=True, slow=True)
+    @tool("Export a finished investigation as an HTML page.", InvestigationArguments, slow=True)
     def export_investigation_report(arguments: InvestigationArguments, call: Call) -> Reply:
         return exported(context, call, "report", arguments.investigation_id, None)
 

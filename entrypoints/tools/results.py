@@ -115,7 +115,7 @@ def result_tools(context: ToolContext) -> list[Tool]:
     @offered.tool(
         "A queued tool gives only a receipt: call this with wait_seconds=50 until the job has ended. Gives the "
         "summary, warnings (tell the user) and paths; then a data_path gives values, paged, or for /files/NAME.png "
-        "a picture.",
+        "a picture. No tool's timeout_seconds limits a job, only the call: leave it out.",
         ResultArguments,
         read_only=True,
     )

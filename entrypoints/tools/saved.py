@@ -55,7 +55,7 @@ def saved_tools(context: ToolContext) -> list[Tool]:
         )
         return Reply.of(call.options.of(Result.of(whole)))
 
-    @offered.tool("Export a scenario as inp, or a placement as csv or geojson.", SavedExportArguments, read_only=True)
+    @offered.tool("Export a scenario as inp, or a placement as csv or geojson.", SavedExportArguments, repeatable=True)
     def export_saved(arguments: SavedExportArguments, call: Call) -> Reply:
         return exported(context, call, arguments.kind, arguments.name, arguments.format)
 

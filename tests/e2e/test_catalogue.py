@@ -43,6 +43,20 @@ def test_every_argument_has_a_type(tools):
     assert untyped == {"at", "start", "end"}  # A number or text. Some hosts refuse a union of types.
 
 
+def test_every_list_of_objects_in_a_water_tool_names_their_fields(tools):
+    def fields(tool, argument="changes"):
+        return tools[tool].input_schema["properties"][argument]["items"]["properties"].keys()
+
+    assert fields("analyze_fire_flow") == fields("analyze_criticality") == fields("run_simulation")
+    assert {"link", "status"} <= fields("calibrate_network")
+    assert "tag" in fields("calibrate_network", "pipe_groups") & fields("calibrate_network", "demand_groups")
+
+
+def test_no_tool_that_writes_a_file_is_called_read_only(tools):
+    exports = {name for name, tool in tools.items() if name.startswith("export_") and tool.annotations.read_only_hint}
+    assert exports == {"export_view"}  # Its picture is in the reply.
+
+
 def test_the_tools_teach_the_pattern_where_the_instructions_are_dropped(tools):
     queued = [one.name for one in catalogue.built_in() if one.queued and not one.writes]
     assert [name for name in [*queued, "run_sweep"] if "get_calculation_result" not in tools[name].description] == []

@@ -131,7 +131,7 @@ class Change:
     add: Literal["junction", "tank", "reservoir", "pipe", "pump", "PRV", "PSV", "PBV", "FCV", "TCV"] | None = None
     remove: bool | None = None
     split: str | None = None
-    split_at: float | None = None
+    split_at: float | None = _described("A share of its length.")
 
     base_demand_lps: float | None = None
     demand_factor: float | None = None

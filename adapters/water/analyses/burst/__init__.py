@@ -13,10 +13,10 @@ class BurstArguments(WithEvent):
 
     node: str | None = None
     pipe: str | None = None
-    flow_lps: float | None = argument(default=None, above=0, maximum=1e5)
+    flow_lps: float | None = argument("Constant outflow.", default=None, above=0, maximum=1e5)
     diameter_mm: float | None = argument("Of the hole.", default=None, above=0, maximum=1e4)
     discharge_coefficient: float = argument(default=0.75, above=0, maximum=1)
-    burst_s: int | None = seconds("Default: to the end.", None, 1)
+    burst_s: int | None = seconds("Its length. Default: to the end.", None, 1)
 
     def __attrs_post_init__(self) -> None:
         exactly_one(self, "node", "pipe")

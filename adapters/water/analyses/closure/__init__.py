@@ -11,7 +11,7 @@ class ClosureArguments(WithEvent):
     """The arguments of analyze_valve_closure."""
 
     links: tuple[str, ...]
-    closure_s: int | None = seconds("Default: to the end.", None, 1)
+    closure_s: int | None = seconds("Its length. Default: to the end.", None, 1)
 
     def __attrs_post_init__(self) -> None:
         if not self.links:

@@ -14,7 +14,7 @@ class ContaminantArguments(WithEvent):
     node: str
     mass_rate_mg_per_min: float | None = argument(default=None, above=0, maximum=1e15)
     concentration_mg_per_l: float | None = argument("Added to the node's outflow.", default=None, above=0, maximum=1e7)
-    injection_s: int | None = seconds("Default: to the end.", None, 1)
+    injection_s: int | None = seconds("Its length. Default: to the end.", None, 1)
     decay_per_day: float = argument(default=0.0, minimum=0, maximum=100)
     threshold_mg_per_l: float = argument("Counts as contaminated (0.01).", default=0.01, minimum=1e-9)
 

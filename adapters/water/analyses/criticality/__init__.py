@@ -5,7 +5,7 @@ from pathlib import Path
 import attrs
 
 from .....domain.arguments import argument
-from ...arguments import OnNetwork, objects, seconds
+from ...arguments import OnNetwork, like_changes, seconds
 from ...declaration import water_tool
 from ...network.change import Change
 
@@ -17,11 +17,11 @@ class CriticalityArguments(OnNetwork):
     valves: Path | None = argument("CSV of link, node. Default: each pipe is a segment.", default=None)
     pipes: tuple[str, ...] | None = argument("Default: all.", default=None)
     start_s: int = seconds(default=0)
-    closure_s: int = seconds("Default 86400.", 86400, 1)
+    closure_s: int = seconds("Its length (86400).", 86400, 1)
     duration: int | None = seconds("Seconds.", None, 1)
     required_pressure_m: float | None = argument(default=None, minimum=1, maximum=1000)
     continue_unbalanced: bool = False
-    changes: tuple[Change, ...] = objects("As in run_simulation.")
+    changes: tuple[Change, ...] = like_changes()
 
     def __attrs_post_init__(self) -> None:
         if self.pipes is not None and not self.pipes:

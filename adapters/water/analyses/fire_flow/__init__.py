@@ -3,7 +3,7 @@
 import attrs
 
 from .....domain.arguments import argument
-from ...arguments import OnNetwork, objects, seconds
+from ...arguments import OnNetwork, like_changes, seconds
 from ...declaration import water_tool
 from ...network.change import Change
 
@@ -14,10 +14,10 @@ class FireFlowArguments(OnNetwork):
 
     nodes: tuple[str, ...] | None = argument("Default: every junction.", default=None)
     at_s: int | None = seconds("Default: at peak demand.", None)
-    min_pressure_m: float = argument("Default 14.", default=14.0, minimum=0, maximum=1000)
+    min_pressure_m: float = argument("To keep, at consumers too (14).", default=14.0, minimum=0, maximum=1000)
     needed_flow_lps: float | None = argument("To pass.", default=None, above=0)
     max_flow_lps: float = argument(default=1000.0, above=0, maximum=100_000)
-    changes: tuple[Change, ...] = objects("As in run_simulation.")
+    changes: tuple[Change, ...] = like_changes()
     continue_unbalanced: bool = False
 
     def __attrs_post_init__(self) -> None:

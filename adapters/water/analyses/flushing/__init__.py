@@ -16,7 +16,7 @@ class FlushingArguments(WithEvent):
     diameter_mm: float | None = argument("Of the outlet (65), if no flow is given.", default=None, above=0, maximum=1e4)
     discharge_coefficient: float = argument(default=0.6, above=0, maximum=1)
     closed_links: tuple[str, ...] = ()
-    flush_s: int = seconds("Default 1800.", 1800, 1)
+    flush_s: int = seconds("Its length (1800).", 1800, 1)
     target_velocity_mps: float = argument("Default 1.5.", default=1.5, above=0)
     min_pressure_m: float = argument("Default 14.", default=14.0, minimum=0)
 

@@ -13,7 +13,7 @@ class ValveSetting:
 
     valve: str
     setting_m: float = argument(minimum=0, maximum=1000)
-    from_hour: float | None = argument("Daily, until the valve's next entry.", default=None, minimum=0, maximum=24)
+    from_hour: float | None = argument("Clock hour, until its next entry.", default=None, minimum=0, maximum=24)
 
 
 @attrs.frozen(kw_only=True)
@@ -22,7 +22,9 @@ class RegulationArguments(Simulated):
 
     settings: tuple[ValveSetting, ...] = argument("Leave out to search.", default=())
     valves: tuple[str, ...] = argument("PRVs to search. Default: all.", default=())
-    slot_hours: tuple[float, ...] = argument("When searched settings change, such as [6,23].", default=())
+    slot_hours: tuple[float, ...] = argument(
+        "Clock hours at which searched settings change, such as [6,23].", default=()
+    )
     service_pressure_m: float = argument("Default 20.", default=20.0, minimum=0, maximum=1000)
     min_setting_m: float = argument(default=0.0, minimum=0, maximum=1000)
     max_setting_m: float | None = argument(default=None, minimum=0, maximum=1000)

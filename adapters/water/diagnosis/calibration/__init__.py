@@ -5,7 +5,7 @@ from typing import Literal
 import attrs
 
 from .....domain.arguments import argument
-from ...arguments import objects
+from ...arguments import like_changes
 from ...declaration import water_tool
 from ...network.change import Change, Where
 from ..arguments import TABLE_BYTES_MAX, Measured
@@ -18,10 +18,10 @@ class CalibrationArguments(Measured):
     """The arguments of calibrate_network."""
 
     fit: bool = argument("False only compares.", default=True)
-    changes: tuple[Change, ...] = objects("As in run_simulation.")
+    changes: tuple[Change, ...] = like_changes("node", "link", "status", "setting_m", "level_m", "demand_factor")
     group_by: Literal["diameter", "roughness", "tag"] | None = argument("Default: the best.", default=None)
-    pipe_groups: tuple[Where, ...] = objects("Instead; each like a change's where.")
-    demand_groups: tuple[Where, ...] = objects("Likewise.")
+    pipe_groups: tuple[Where, ...] = argument("Instead of group_by.", default=())
+    demand_groups: tuple[Where, ...] = argument("Junctions that share a factor.", default=())
     roughness_range: tuple[float, float] | None = argument("Lowest and highest C, mm or n.", default=None)
     demand_range: tuple[float, float] = argument("Factors ([0.5,2]).", default=(0.5, 2))
 

@@ -11,7 +11,7 @@ from ..arguments import TABLE_BYTES_MAX, Measured
 class LeakageArguments(Measured):
     """The arguments of run_leakage_identification."""
 
-    min_flow_lps: float | None = argument(default=None, above=0)
+    min_flow_lps: float | None = argument("The smallest leak to report.", default=None, above=0)
 
 
 CALCULATION = water_tool(

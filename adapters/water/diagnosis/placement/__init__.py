@@ -18,10 +18,10 @@ class SensorPlacementArguments(OnNetwork):
     objective: Literal["burst_location", "contamination"]
     existing: tuple[str, ...] = argument("Node ids.", default=())
     candidates: tuple[str, ...] = argument("Default: any junction.", default=())
-    burst_flow_lps: float | None = argument(default=None, above=0)
+    burst_flow_lps: float | None = argument("To design for.", default=None, above=0)
     noise_m: float = argument("Standard deviation (0.05).", default=0.05, above=0)
     goal: Literal["volume", "detection"] = argument(
-        "Least contaminated volume consumed (default), or most events detected.", default="volume"
+        "For contamination: least volume consumed (default), or most events detected.", default="volume"
     )
     duration: int | None = argument("Seconds.", default=None, minimum=3600, maximum=30 * 86400)
     mass_rate_mg_per_min: float = argument(default=479167.0, above=0)
