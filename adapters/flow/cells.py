@@ -1,7 +1,8 @@
 """The table /cells of a run. It is too large to store twice, so the part that is asked for is made from the files."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 
 import attrs
 import numpy as np
@@ -40,10 +41,37 @@ class Selected:
     steps: list[RestartStep]  # Empty for a static property.
 
 
+@attrs.frozen
+class Choices:
+    """What a map of a run's cells can show."""
+
+    quantities: list[str]
+    quantity: str  # The one that was asked for, or else the pressure or the first.
+    layers: list[str]  # Those that have an active cell, as groups.
+    timeline: Timeline | None  # The quantity's restart steps, unless it is static.
+
+
+def choices(source: Computed, asked: str | None) -> Choices:
+    with _written_whole():
+        grid = Grid(source.result)
+        names = grid.properties
+        quantity = (asked or ("PRESSURE" if "PRESSURE" in names else next(iter(names), ""))).upper()
+        steps = grid.steps_with(quantity)
+        layers = np.unique(grid.active // (grid.shape[0] * grid.shape[1])).tolist()
+        timeline = Timeline(_axis(grid, steps)) if steps else None
+    return Choices(names, quantity, [f"layer {layer + 1}" for layer in layers], timeline)
+
+
 def select(sources: Sequence[Computed], query: Query, *, for_a_map: bool = False) -> Selected:
     """Several jobs must have the same grid and units, and the dates that are asked for."""
-    try:
+    with _written_whole():
         return _select(sources, attrs.evolve(query, quantity=query.quantity and query.quantity.upper()), for_a_map)
+
+
+@contextmanager
+def _written_whole() -> Generator[None]:
+    try:
+        yield
     except UNREADABLE as error:
         raise Failure(Code.NOT_FOUND, f"The job's grid or properties were not written whole ({error}).") from None
 

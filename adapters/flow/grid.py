@@ -116,18 +116,26 @@ class Grid:
     def unit_of(self, quantity: str) -> str:
         return _UNITS[quantity][self._header[2] - 1] if quantity in _UNITS else ""
 
+    @property
+    def properties(self) -> list[str]:
+        """Those of the last restart step, and then the static ones."""
+        dynamic = (name for step in self.steps[-1:] for name in self._dynamic_names(step))
+        return list(dict.fromkeys([*dynamic, *self._static_names]))
+
+    @cached_property
+    def _static_names(self) -> list[str]:
+        sizes = (len(self.active), np.prod(self.shape))
+        return [
+            name for name, entry in self._static.items() if name not in _NO_PROPERTIES and entry.read_length() in sizes
+        ]
+
     def steps_with(self, quantity: str | None) -> list[RestartStep]:
         """The restart steps that have a property. There are none for a static one, and any other is refused."""
         found = [step for step in self.steps if quantity in self._dynamic_names(step)]
-        sizes = (len(self.active), np.prod(self.shape))
-        static = [
-            name for name, entry in self._static.items() if name not in _NO_PROPERTIES and entry.read_length() in sizes
-        ]
-        if found or quantity in static:
+        if found or quantity in self._static_names:
             return found
-        known = dict.fromkeys([*(name for step in self.steps[-1:] for name in self._dynamic_names(step)), *static])
         problem = f"has no quantity {quantity!r:.80}" if quantity else "needs a quantity"
-        listed = list_first(list(known), 60) or "none: put INIT under GRID, or RPTRST under SCHEDULE"
+        listed = list_first(self.properties, 60) or "none: put INIT under GRID, or RPTRST under SCHEDULE"
         raise Failure(Code.INVALID_ARGUMENT, f"/cells {problem}. It has {listed}.")
 
     def values(self, quantity: str, step: RestartStep | None) -> Floats:

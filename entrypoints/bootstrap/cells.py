@@ -1,10 +1,14 @@
 """Leads a question about a reservoir's cells to the adapter that reads them. That is imported only then."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ...domain.pictures import CellMap
 from ...domain.results.captions import Computed
 from ...domain.results.selection import Query
+
+if TYPE_CHECKING:
+    from ...adapters.flow.cells import Choices
 
 
 def asks_for_cells(source: Computed, query: Query) -> bool:
@@ -19,6 +23,12 @@ def readable(sources: Sequence[Computed], query: Query) -> tuple[Sequence[Comput
 
     selected = select(sources, query)
     return selected.sources, selected.query
+
+
+def choices(source: Computed, quantity: str | None) -> "Choices":
+    from ...adapters.flow import cells
+
+    return cells.choices(source, quantity)
 
 
 def cell_map(
