@@ -20,6 +20,7 @@ _UNITS = {  # A name ends in its unit. The longer of two endings that both fit c
     "kwh": "kWh",
     "kw": "kW",
     "kpa": "kPa",
+    "kn": "kN",
     "percent": "%",
     **{unit: unit for unit in ("m", "mm", "km", "s", "h", "days", "kg", "g", "bar", "psi")},
 }
@@ -42,7 +43,7 @@ _PHRASES = {
     "chance_above": "chance of being above the limit",
     "sound": "physically sound",
     "stdout": "output",
-    "stderr": "error output",
+    "stdout_ends": "end of the output",
 }
 _FIELD = re.compile(r"[a-z]{2,}|[a-z][a-z0-9]*(_[a-z0-9]+)+")  # Anything else, such as J12 or n111, is somebody's id.
 

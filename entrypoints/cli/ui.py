@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 import click
 
@@ -26,7 +27,8 @@ def ui(port: int, open_browser: bool) -> None:
         threading.Thread(target=_print_links, args=(page.new_link,), daemon=True).start()
     if open_browser:
         click.launch(link)
-    page.serve()
+    with suppress(KeyboardInterrupt):
+        page.serve()
 
 
 def _print_links(new_link: Callable[[], str]) -> None:

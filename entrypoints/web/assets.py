@@ -3,14 +3,17 @@
 import re
 from functools import cache
 from importlib import resources
+from pathlib import PurePath
 
+# They are stated here, because on Windows the registry can give a script a type that browsers refuse.
+MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
 
 
 @cache
 def static_files() -> dict[str, str]:
     files = resources.files(__package__ or "").joinpath("static").iterdir()
-    return {file.name: file.read_text(encoding="utf-8") for file in files}
+    return {file.name: file.read_text(encoding="utf-8") for file in files if PurePath(file.name).suffix in MEDIA_TYPES}
 
 
 def joined_modules(name: str) -> str:

@@ -40,7 +40,7 @@ class Figure:
     def is_wide(self) -> bool:
         """Whether it needs lines of its own, as a table or a sentence does."""
         parts = self.value if isinstance(self.value, list) else [self.value]
-        is_sentence = isinstance(self.value, str) and self.value.endswith(".") and " " in self.value
+        is_sentence = isinstance(self.value, str) and bool(re.search(r"\n| .*\.$", self.value))
         return (
             is_sentence or any(isinstance(part, Mapping) for part in parts) or len(str(self.value)) > _LINE_CHARACTERS
         )
@@ -85,7 +85,7 @@ def _with_where_and_when(figure: Figure, stem: str, values: Mapping[str, Any]) -
 
 def text(value: Any, unit: str = "") -> str:
     """Any stored value in one line. A long list is cut, and says so."""
-    if value is None:
+    if value is None or value == "":
         return "none"
     if isinstance(value, bool):
         return "yes" if value else "no"

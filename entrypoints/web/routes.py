@@ -25,7 +25,7 @@ from .visit import Visit, json_response
 
 _HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
         "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
     ),
     "Cross-Origin-Opener-Policy": "same-origin",
@@ -34,7 +34,6 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
-_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _FORM_BYTES_MAX = 8192
 _log = logging.getLogger(__name__)
 
@@ -197,7 +196,7 @@ async def _static(request: Request) -> Response:
     name = request.path_params["name"]
     if name not in assets.static_files():
         return Response(status_code=404)
-    return Response(assets.static_files()[name], media_type=_MEDIA_TYPES[PurePosixPath(name).suffix])
+    return Response(assets.static_files()[name], media_type=assets.MEDIA_TYPES[PurePosixPath(name).suffix])
 
 
 def _no_such_page(visit: Visit) -> Response:

@@ -213,6 +213,29 @@ def test_the_vectors_of_two_flow_runs_are_overlaid_against_dates(page, client, s
     expect(panel.locator(".key li")).to_have_text([f"SHORT.DATA{values[0]}", f"LONG.DATA{values[1]}"])
 
 
+def test_a_layer_of_cells_is_chosen_by_property_and_date(page, client, shared_site):
+    pytest.importorskip("opm")
+    decks.write(shared_site.folder / "CELLS.DATA")
+    job_id = client.run("run_reservoir_simulation", deck="CELLS.DATA")
+    page.goto(f"jobs/{job_id}")
+    page.get_by_role("tab", name="Cells").click()
+    picture = page.locator(".grid img")
+
+    def shows(**selection):
+        title = client.data("plot_calculation_result", job_id=job_id, data_path="/cells", **selection)["title"]
+        expect(picture).to_have_attribute("alt", title)
+
+    shows(quantity="PRESSURE")
+    page.get_by_label("Property").select_option("SWAT")
+    page.get_by_label("Layer").select_option("layer 2")
+    page.get_by_role("slider").press("Home")
+    shows(quantity="SWAT", group="layer 2", at=0)
+    assert picture.evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
+    page.get_by_label("Property").select_option("PORO")
+    shows(quantity="PORO", group="layer 2")
+    expect(page.get_by_role("slider")).to_be_hidden()
+
+
 def test_a_chart_grows_while_its_job_runs(page, client, tmp_path):
     page.goto(f"jobs/{client.submit('script', code=PUBLISHES.format(folder=str(tmp_path)))}")
 

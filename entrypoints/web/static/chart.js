@@ -173,7 +173,10 @@ export class Chart {
 
   #drawAxes(context, scale) {
     context.fillStyle = "#e6ebef";
-    const xTicks = this.axis.ticks(...this.#range, Math.max((this.right - this.left) / 70, 3));
+    const offered = this.axis.ticks(...this.#range, Math.max((this.right - this.left) / 70, 3));
+    const needed = 12 + Math.max(...offered.map(({ text }) => context.measureText(text).width));
+    const stride = offered.length > 1 ? Math.ceil(needed / (this.#pixelOf(offered[1].at) - this.#pixelOf(offered[0].at))) : 1;
+    const xTicks = offered.filter((_, place) => place % stride === 0);
     for (const { at } of scale.ticks) context.fillRect(this.left, Math.round(scale.pixelOf(at)), this.right - this.left, 1);
     for (const { at } of xTicks) context.fillRect(Math.round(this.#pixelOf(at)), PLOT_MARGIN.top, 1, scale.bottom - PLOT_MARGIN.top);
     Object.assign(context, { fillStyle: "#52606d", textAlign: "right", textBaseline: "middle" });

@@ -8,7 +8,7 @@ const LONG_CHARACTERS = 60;
 
 export class TableView extends View {
   static title = "Tables";
-  static suits = () => true;
+  static suits = (table) => !table.is_grid;
   static chips = ["start", "end", "ids"];
 
   #time = new TimeControl(this);
@@ -76,7 +76,7 @@ export class TableView extends View {
     [...head.querySelectorAll("button")].find((button) => button.value === focused)?.focus();
 
     this.#time.show(answer, isCurrent);
-    this.#caption.textContent = answer.title;
+    this.#caption.textContent = answer.title || (this.tables.length === 1 ? this.table.words : "");
     const last = first + answer.rows.length;
     this.#range.textContent = answer.total ? `${counted(first + 1)} to ${counted(last)} of ${counted(answer.total)}` : "";
     this.#previous.hidden = this.#next.hidden = answer.total <= PAGE_ROWS;

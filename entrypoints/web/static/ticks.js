@@ -43,7 +43,7 @@ function clockText(hours) {
 
 function dateTicks(low, high, count) {
   const least = (high - low) / count;
-  if (least < MONTH_S / 1.5) {
+  if (least <= MONTH_S / 3) {
     return multiples(low, high, timeStep(least)).map((at) => ({ at, text: dateText(at).split(" ").at(-1) }));
   }
   const months = [1, 2, 3, 6, 12].find((step) => step * MONTH_S >= least) ?? 12 * roundStep(least / (12 * MONTH_S));

@@ -11,6 +11,7 @@ const CHIP_WORDS = {
   above: "over",
   limit: "at most",
   offset: "skipping",
+  bands: "colours at",
   limit_line: "limit",
 };
 

@@ -1,11 +1,12 @@
 // The viewer of a result: a map, charts and tables. The web page and the MCP App both use it.
+import { CellsView } from "./cells_view.js";
 import { ChartView } from "./chart_view.js";
 import { element, fill, notice } from "./dom.js";
 import { MapView } from "./map_view.js";
 import { poll } from "./polling.js";
 import { TableView } from "./table_view.js";
 
-const VIEWS = { map: MapView, chart: ChartView, table: TableView };
+const VIEWS = { map: MapView, chart: ChartView, cells: CellsView, table: TableView };
 
 /**
  * `host` has `ask(question)`, which answers as entrypoints/web/viewer does. It may also have:

@@ -11,7 +11,7 @@ from ....domain.results.captions import Computed
 from ....domain.results.layout import Layout
 from ....domain.results.reader import Result
 from ....domain.services.job_queries import FoundJob, JobQueries
-from . import chart, contents, network_map, rows
+from . import cell_map, chart, contents, network_map, rows
 from .question import Question
 
 _REMEMBERED_MAX = 4  # The layout of a large network takes some megabytes.
@@ -49,6 +49,7 @@ class Viewer:
             "map": lambda: network_map.colouring(source, question, other),
             "chart": lambda: chart.curves([source, *overlaid], question, other),
             "names": lambda: chart.names(source.result, question),
+            "cells": lambda: cell_map.picture(source, question, other),
             "rows": lambda: rows.page(source, question, other),
         }
         return {"warnings": [], "is_open": any(one.job.open for one in (source, other or source, *overlaid))} | views[

@@ -1,5 +1,6 @@
 """Series against time. The viewer draws the same description of a chart as the picture is drawn from."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,7 +40,7 @@ def curves(sources: Sequence[Computed], question: Question, other: Computed | No
     # Series that state no units, such as flow_lps and pressure_m, have them in their names.
     by_unit: dict[str, list[str]] = {}
     for name in ids:
-        by_unit.setdefault(label(name).unit if is_named else "", []).append(name)
+        by_unit.setdefault(_unit_in(name) if is_named else "", []).append(name)
     drawn = [
         series_chart(sources, attrs.evolve(plain, ids=tuple(some)), reduce, levels, other) for some in by_unit.values()
     ]
@@ -74,6 +75,12 @@ def _first_names(table: Table) -> list[str]:
     """Of a sweep's statistics those that show the spread, and of any other series the first few."""
     spread = [name for name in _SPREAD if name in table.ids]
     return spread or [name for name in table.ids if not is_times(name)][:_AT_FIRST] or list(table.ids)
+
+
+def _unit_in(name: str) -> str:
+    """The unit of level_m, or of a column that is headed "level (m)"."""
+    stated = re.search(r" [(\[](.+)[)\]]$", name)
+    return stated[1] if stated else label(name).unit
 
 
 def _words(name: str) -> str:

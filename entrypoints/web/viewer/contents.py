@@ -20,6 +20,7 @@ from ....domain.results.tables import Records, Table, entries, is_times, open_ta
 from ....domain.results.writer import escape
 from ....domain.services.job_queries import JobFilter, JobQueries
 from .. import job_words
+from . import cell_map
 from .network_map import name_of_set
 from .question import Question
 
@@ -27,6 +28,7 @@ _SHOWN_ELSEWHERE = ("summary", "warnings", "units")
 _TELLING_WORDS = ("chance", "probability", "rmse")
 _PARTS_MAX = 64  # A larger map is one table, and not a collection of them.
 _FIGURES_MAX = 8
+_GRID = {"path": cell_map.PATH, "words": "Cells", "is_grid": True, "set": None}
 _DEPTH_MAX = 3
 _COMPARABLE_AMONG = 200  # So many of the latest jobs are looked at for ones to compare with.
 
@@ -85,9 +87,9 @@ def describe(queries: JobQueries, caller: Caller, source: Computed, question: Qu
     return {
         "title": " · ".join(filter(None, [job_words.title(job), job_words.case(job, folder)])),
         "warnings": own_warnings(result),
-        "tables": [_described(table) for table in _tables(result)],
+        "tables": [_described(table) for table in _tables(result)] + ([_GRID] if cell_map.has_cells(source) else []),
         "comparable": [{"id": other.id, "words": job_words.among_others(other, folder)} for other in comparable],
-        "opening": _opening(result, question) if question.data_path else None,
+        "opening": _opening(source, question) if question.data_path else None,
     }
 
 
@@ -171,9 +173,12 @@ def _main_quantity(table: Table) -> str | None:
     return next(iter([*telling, *captioned, *banded, *measured, *table.quantities]), None)
 
 
-def _opening(result: Result, question: Question) -> dict[str, Any] | None:
+def _opening(source: Computed, question: Question) -> dict[str, Any] | None:
     """The view and the selection that show what plot_calculation_result has drawn, if the viewer has them."""
-    table = open_table(result, question)
+    if question.data_path == cell_map.PATH and cell_map.has_cells(source):
+        is_map_of_layer = not (question.ids or question.other_job_ids or question.kind == "series")
+        return {"view": "cells", "selection": _selection(question)} if is_map_of_layer else None
+    table = open_table(source.result, question)
     has_records = isinstance(table.source, Records)
     wants_map = has_records or question.at is not None or question.statistic or question.bands
     can_map = not question.other_job_ids and find_shapes(table) is not None
@@ -183,7 +188,9 @@ def _opening(result: Result, question: Question) -> dict[str, Any] | None:
     asked = attrs.evolve(question, data_path=table.query.data_path)
     if table.quantities != [BARE]:
         asked = attrs.evolve(asked, quantity=table.quantity, ids=table.query.ids)
-    selection = attrs.asdict(asked, filter=lambda field, value: value != field.default)
-    for name in ("job_id", "show", "kind"):
-        selection.pop(name, None)
-    return {"view": "map" if kind == "map" else "chart", "selection": selection}
+    return {"view": "map" if kind == "map" else "chart", "selection": _selection(asked)}
+
+
+def _selection(question: Question) -> dict[str, Any]:
+    left_out = ("job_id", "show", "kind")
+    return attrs.asdict(question, filter=lambda field, value: value != field.default and field.name not in left_out)

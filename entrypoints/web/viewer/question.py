@@ -16,7 +16,7 @@ class Question(Query):
     """A selection, and the form in which it is to be shown. It takes the arguments of plot_calculation_result too."""
 
     job_id: str = argument()
-    show: Literal["contents", "shapes", "map", "chart", "names", "rows"] = argument(default="rows")
+    show: Literal["contents", "shapes", "map", "chart", "names", "rows", "cells"] = argument(default="rows")
     step: int | None = argument("In place of at: a stored time's position.", default=None, minimum=0)
     find: str = argument("Only ids that contain this.", default="")
     sort_by: str | None = argument("A column.", default=None)
@@ -25,10 +25,14 @@ class Question(Query):
     limit_line: float | None = argument(default=None)
     bands: tuple[float, ...] | None = argument(default=None)
 
+    @property
+    def query(self) -> Query:
+        return Query(**{name: getattr(self, name) for name in attrs.fields_dict(Query)})
+
 
 def query_of(question: Question, result: Result) -> Query:
     """The question's own query, with its `step` as a time."""
-    query = Query(**{name: getattr(question, name) for name in attrs.fields_dict(Query)})
+    query = question.query
     if question.step is None:
         return query
     table = open_table(result, query)

@@ -64,7 +64,7 @@ def page(source: Computed, question: Question, other: Computed | None) -> dict[s
 
 
 def _cell(column: str, value: Any) -> str:
-    if value is None:
+    if value is None or value == "":
         return ""
     return value if column == "id" else text(value)
 
