@@ -195,6 +195,14 @@ def test_records_are_mapped_and_a_picked_one_shows_its_row(page, client):
     expect(page.locator(".picked")).to_contain_text("It has no row in Hydrants.")
 
 
+def test_a_contaminant_is_mapped_at_its_highest_with_clean_water_in_the_calm_colour(page, client):
+    source = {"node": "J151", "mass_rate_mg_per_min": 1000, "threshold_mg_per_l": 0.05, "duration": 7200}
+    page.goto(f"jobs/{client.run('run_contaminant_simulation', network='town.inp', **source)}")
+    expect(page.locator(".caption")).to_contain_text("Highest concentration (mg/L)")
+    clean = page.get_by_label("Key").locator("li", has_text="under 0.05").locator(".swatch")
+    expect(clean).to_have_css("background-color", "rgb(27, 42, 107)")
+
+
 def test_the_vectors_of_two_flow_runs_are_overlaid_against_dates(page, client, shared_site):
     pytest.importorskip("opm")
     decks.write(shared_site.folder / "SHORT.DATA")
