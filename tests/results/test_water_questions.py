@@ -129,7 +129,7 @@ def test_a_maps_key_counts_segments_and_not_their_pipes(tmp_path, monkeypatch):
     (tmp_path / "chain.inp").write_text(chain())
     (tmp_path / "valves.csv").write_text("link,node\nP1,R\nP3,B\n")
     _, result = run("analyze_criticality", tmp_path, network=tmp_path / "chain.inp", valves=tmp_path / "valves.csv")
-    for caption in ("credit", "title"):
+    for caption in ("caveat", "credit", "title"):
         monkeypatch.setattr(captions, caption, lambda *_, **__: "")
     query = Query(data_path="/segments", quantity="unserved_volume_m3")
     picture, _ = banded_map(captions.Computed(None, result), query, reduce, [1000], None)
