@@ -89,6 +89,7 @@ class Option(IntEnum):
     EMITTER_EXPONENT = 3
     DEMAND_MULTIPLIER = 4  # Set it through `Demands.set_multiplier`.
     HEAD_ERROR_LIMIT = 5  # In the file's unit of length
+    FLOW_CHANGE = 6  # The most by which a converged flow may still change, in the file's unit; 0 for no limit
     HEADLOSS_FORMULA = 7
     EFFICIENCY = 8  # Percent, for the pumps that have no curve of it
     PRICE = 9

@@ -199,7 +199,10 @@ class HydraulicSolver:
 
         if not still():
             return False
-        with self._options({Option.ACCURACY: _LOOSEST_ACCURACY}):
+        # Without a limit on the change of flows, that test can pass before they are still again.
+        still_flow = _STILL_LPS / self._model.units.lps
+        limit = min(self._model.option(Option.FLOW_CHANGE) or still_flow, still_flow)
+        with self._options({Option.ACCURACY: _LOOSEST_ACCURACY, Option.FLOW_CHANGE: limit}):
             self._project.call("runH", byref(c_long()))
         return still() and self._statistic(Statistic.TRIALS) <= self._model.option(Option.TRIALS)
 
