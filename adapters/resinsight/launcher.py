@@ -3,7 +3,6 @@
 import contextlib
 import math
 import os
-import shlex
 import shutil
 import tempfile
 import time
@@ -15,6 +14,7 @@ import grpc
 from ...domain.errors import Code, Effect, Failure
 from ...domain.sessions.connection import CallFault, Endpoint, unanswered
 from ...domain.sessions.records import ProcessId
+from ..system.children import as_typed
 from . import discovery, grpc_channel, releases
 from .application import POLL_S, ResInsight
 
@@ -138,7 +138,7 @@ class _Logs:
     @classmethod
     def begin(cls, output: Path, command: list[str]) -> "_Logs":
         own = Path.home() / ".resinsight" / "logs" / "resinsight.log"
-        note = f"Started: {shlex.join(command)}\nResInsight's own log, which all its instances share, is {own}\n"
+        note = f"Started: {as_typed(command)}\nResInsight's own log, which all its instances share, is {own}\n"
         start = output.write_bytes(os.fsencode(note))
         return cls(output, start, own, own.stat().st_size if own.is_file() else 0)
 

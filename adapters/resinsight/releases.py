@@ -1,12 +1,12 @@
 """Which rips goes with which ResInsight: they must be of the same year and month."""
 
 import re
-import shlex
 import subprocess
 import sys
 from importlib.metadata import version
 
 from ...domain.errors import Code, Failure
+from ..system.children import as_typed
 
 OLDEST = (2024, 12)
 
@@ -26,7 +26,7 @@ def check_match(application: Release, client: Release, described: str) -> None:
     if application < OLDEST:
         remedy = f"Forebay needs ResInsight {OLDEST[0]}.{OLDEST[1]:02} or later."
     else:
-        remedy = f'Run `{shlex.quote(sys.executable)} -m pip install "rips=={year}.{month}.*"`, and restart Forebay.'
+        remedy = f'Run `{as_typed([sys.executable])} -m pip install "rips=={year}.{month}.*"`, and restart Forebay.'
     message = f"{described}, and the installed rips speaks {client[0]}.{client[1]:02}. {remedy}"
     raise Failure(Code.VERSION_MISMATCH, message)
 

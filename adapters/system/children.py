@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -67,6 +68,11 @@ def command_line(command: Sequence[str]) -> Sequence[str] | str:
         file = os.path.abspath(program)  # noqa: PTH100  (It drops trailing dots, as Windows will.)
         return _batch_line(file, command[1:]) if file.lower().endswith((".bat", ".cmd")) else [program, *command[1:]]
     return command
+
+
+def as_typed(command: Sequence[str]) -> str:
+    """A command as a person would type it into this system's shell."""
+    return subprocess.list2cmdline(command) if sys.platform == "win32" else shlex.join(command)
 
 
 def resume(child: "subprocess.Popen[bytes]") -> None:

@@ -5,7 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Collection, Generator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote
@@ -24,10 +24,13 @@ _UNSAFE_CHARACTER = re.compile(r'[\x00-\x1f<>:"\\|?*]|[. ]$')
 
 def real(path: Path) -> Path:
     """The absolute path with every link followed. A drive's letter is not replaced by the share that it stands for."""
-    followed = Path(os.path.realpath(path))
-    if is_network_path(followed) and not is_network_path(path):
-        return Path(os.path.normpath(path.absolute()))
-    return followed
+    if sys.platform != "win32":
+        return Path(os.path.realpath(path))
+    with suppress(OSError):  # Not every kind of drive can tell a file's final path.
+        followed = Path(os.path.realpath(path))
+        if is_network_path(path) or not is_network_path(followed):
+            return followed
+    return Path(os.path.normpath(path.absolute()))
 
 
 def unlimited(path: Path) -> Path:

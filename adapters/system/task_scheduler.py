@@ -72,7 +72,8 @@ def _schtasks(*arguments: str) -> bool:
         subprocess.run(
             [program, *arguments],
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
             timeout=_COMMAND_S,
             check=True,
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 from mcp import StdioServerParameters
 
+from ...adapters.system.process_tree import is_alive
 from ...adapters.system.removal import remove
 from .. import settings
 from ..bootstrap.app import App
@@ -39,9 +40,12 @@ def sandbox(folder: Path) -> Generator[StdioServerParameters]:
 
 
 def _stop_worker(app: App) -> None:
-    while app.workers.is_any_alive():
-        if report := app.jobs.queries.worker():
+    guards: list[psutil.Process] = []  # Windows cannot remove the worker's log until these have ended too.
+    while app.workers.is_any_alive() or any(map(is_alive, guards)):
+        if (report := app.jobs.queries.worker()) and app.workers.is_any_alive():
             with suppress(psutil.NoSuchProcess):
-                psutil.Process(report.pid).terminate()  # A second signal stops a job that is still running.
+                worker = psutil.Process(report.pid)
+                guards += worker.children()
+                worker.terminate()  # A second signal stops a job that is still running.
         time.sleep(0.1)
     app.close()
