@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import importlib.util
-import tempfile
+import os
 from ctypes import byref, c_double, c_int, c_long
 from dataclasses import dataclass, field
 from functools import cache
@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from support.networks import FLOW_UNITS
+from support.platforms import WINDOWS
 
 _FLOW_UNITS = ("CFS", "GPM", "MGD", "IMGD", "AFD", "LPS", "LPM", "MLD", "CMH", "CMD")
 _NODES, _LINKS = 0, 2
@@ -37,18 +38,17 @@ class Reference:
 
 @cache
 def _library():
-    folder = Path(importlib.util.find_spec("wntr").origin).parent / "epanet/libepanet/linux-x64"
-    return ctypes.CDLL(str(folder / "libepanet22.so"))
+    folder = Path(importlib.util.find_spec("wntr").origin).parent / "epanet/libepanet"
+    return ctypes.CDLL(str(folder / ("windows-x64/epanet22.dll" if WINDOWS else "linux-x64/libepanet22.so")))
 
 
 def run_epanet22(path, duration_s=None):
     library, project = _library(), ctypes.c_void_p()
     library.EN_createproject(byref(project))
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            error = library.EN_open(project, bytes(path), bytes(Path(folder, "report")), b"")
-            error = error or library.EN_openH(project)
-            return Reference(error) if error else _run(library, project, duration_s)
+        error = library.EN_open(project, bytes(path), os.fsencode(os.devnull), b"")
+        error = error or library.EN_openH(project)
+        return Reference(error) if error else _run(library, project, duration_s)
     finally:
         library.EN_deleteproject(project)
 

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import attrs
+import psutil
 
 from support.waiting import until
 
@@ -21,7 +22,7 @@ class Squares:
     def __call__(self, number):
         print("working on", number)
         if os.getpid() != self.maker:
-            (self.marks / f"pid-{os.getpid()}").write_text(str(os.nice(0)))
+            (self.marks / f"pid-{os.getpid()}").write_text(str(psutil.Process().nice()))
         until(lambda: len(list(self.marks.glob("pid-*"))) >= self.helpers, 240)
         if os.getpid() == self.maker:
             if self.in_helper == "answer":

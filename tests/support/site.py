@@ -155,7 +155,8 @@ class Site(ExitStack):
         return Marks(self.root / f"marks-{next(self._numbers)}")
 
     def cli(self, *words, check=True, **options):
-        options = {"env": self.environment, "cwd": self.folder, "text": True} | options
+        encoding = "utf-8" if options.get("text", True) else None
+        options = {"env": self.environment, "cwd": self.folder, "encoding": encoding} | options
         done = subprocess.run([FOREBAY, *map(str, words)], capture_output=True, check=False, **options)
         assert not check or done.returncode == 0, done.stderr
         return done
