@@ -4,7 +4,6 @@ import errno
 import os
 import re
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
@@ -19,6 +18,18 @@ if sys.platform == "win32":
     from . import windows
 
     _PLAIN_WORD = re.compile(r"[\w.+\-:\\/]+")
+
+    def _found(program: str) -> str:
+        """Windows would look in the working directory first, where a caller's file could take a program's place."""
+        if Path(program).name != program:
+            return program
+        endings = os.environ.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").lower().split(";")
+        names = [program] if Path(program).suffix.lower() in endings else [program + ending for ending in endings]
+        folders = (folder for folder in map(Path, os.get_exec_path()) if folder.is_absolute())
+        for file in (folder / name for folder in folders for name in names):
+            if os.path.isfile(file):  # noqa: PTH113  (Path's raises for a folder that cannot be read.)
+                return str(file)
+        raise FileNotFoundError(errno.ENOENT, "it is not on PATH")
 
     def _batch_line(file: str, arguments: Sequence[str]) -> str:
         """Only cmd.exe can run a batch file. Between quotes it still acts on `%`, a quote and the end of a line."""
@@ -64,7 +75,7 @@ def without_launcher(command: Sequence[str], environment: Mapping[str, str]) -> 
 def command_line(command: Sequence[str]) -> Sequence[str] | str:
     """What to give `Popen`, so that the program gets each argument as it is. Raises `OSError` if it cannot."""
     if sys.platform == "win32":
-        program = shutil.which(command[0]) or command[0]
+        program = _found(command[0])
         file = os.path.abspath(program)  # noqa: PTH100  (It drops trailing dots, as Windows will.)
         return _batch_line(file, command[1:]) if file.lower().endswith((".bat", ".cmd")) else [program, *command[1:]]
     return command

@@ -74,6 +74,18 @@ def test_a_batch_files_arguments_stay_text(shared_site):
             command_line([batch_file, text])
 
 
+def test_a_file_in_the_working_folder_does_not_take_a_programs_place(tmp_path, monkeypatch):
+    for file in ("case/solver.exe", "case/other.bat", "tools/solver.cmd"):
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        (tmp_path / file).touch()
+    monkeypatch.chdir(tmp_path / "case")
+    monkeypatch.setenv("PATH", f".;{tmp_path / 'tools'}")
+    assert str(tmp_path / "tools/solver.cmd") in command_line(["solver"])
+    assert str(tmp_path / "case/other.bat") in command_line([r".\other.bat"])
+    with pytest.raises(FileNotFoundError, match="not on PATH"):
+        command_line(["other"])
+
+
 def test_a_declared_program_works_in_the_copy_of_a_folder(shared_site):
     (shared_site.folder / "case/mesh").mkdir(parents=True)
     (shared_site.folder / "case/mesh/size.txt").write_text("21")
