@@ -4,11 +4,14 @@ import importlib
 import json
 import os
 import pkgutil
+import re
 
+import httpx2
 import pytest
 
 import forebay
 from support.site import TOWN
+from support.waiting import until
 
 
 def test_every_module_can_be_imported():
@@ -32,6 +35,17 @@ def test_a_team_server_on_linux_takes_an_upload_and_gives_the_same_result_as_thi
     }
     site.cli("jobs", "download", remote["job_id"])
     assert (site.folder / "pressure_map.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_web_page_signs_in_and_shows_a_job_with_its_picture(site):
+    page = site.spawn("ui")
+    site.worker()
+    job = site.local_client().run("run_simulation", network=TOWN)
+    link = until(lambda: re.search(r"(http://\S+)/sign-in\S+(?=\n)", page.log.read_text()), 240)
+    with httpx2.Client(follow_redirects=True, timeout=240, trust_env=False) as browser:
+        assert job in browser.get(link[0]).text
+        assert "J221" in browser.get(f"{link[1]}/jobs/{job}").text
+        assert browser.get(f"{link[1]}/jobs/{job}/pictures/pressure_map.png").content.startswith(b"\x89PNG")
 
 
 def test_flow_slurm_and_the_team_server_say_that_they_need_linux(site):
