@@ -152,9 +152,9 @@ def test_only_the_local_user_reaches_every_file_and_has_a_home_folder(calculatio
     disk.files[Path("/home/own.csv")] = b"own"
     texts, _ = answer(calculations, call("a.csv", "/south/secret.csv", "~/own.csv", caller=LOCAL))
     assert texts == {native("/north/a.csv"): "aaa", native("/south/secret.csv"): "s", native("/home/own.csv"): "own"}
-    with fails(Code.NOT_FOUND, match="Relative paths start at /north"):
+    with fails(Code.NOT_FOUND, match=native_pattern("Relative paths start at /north")):
         answer(calculations, call("missing.csv", caller=LOCAL))
-    with fails(Code.NOT_FOUND, match="/north/~/own.csv"):
+    with fails(Code.NOT_FOUND, match=native_pattern("/north/~/own.csv")):
         answer(calculations, call("~/own.csv"))
 
 

@@ -303,7 +303,7 @@ def test_a_jobs_output_is_copied_to_the_archive_once_and_loaded_from_there(cases
     first = cases.load_output(empty, "job1", lambda: Result(lambda blob, offset, length: root))
     assert first.state.objects[first.value].path == native("/archive/cases/job1/RUN.EGRID")
     again = cases.load_output(first.state.context, "job1", lambda: pytest.fail("The result may have expired by now."))
-    assert again.state.objects[again.value].path == "/archive/cases/job1/RUN.EGRID"
+    assert again.state.objects[again.value].path == native("/archive/cases/job1/RUN.EGRID")
 
 
 @pytest.mark.parametrize("old", [False, True])

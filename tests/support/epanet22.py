@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import importlib.util
 import os
+import tempfile
 from ctypes import byref, c_double, c_int, c_long
 from dataclasses import dataclass, field
 from functools import cache
