@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from forebay.adapters.system.paths import c_scratch_in
 from support.networks import FLOW_UNITS
 from support.platforms import WINDOWS
 
@@ -107,8 +108,9 @@ class Report:
 def epanet_report(path, duration_s=None, library=None):
     """That of EPANET 2.2, or of another library. It is None if that refuses the file or does not finish the run."""
     library, project = library or _library(), ctypes.c_void_p()
-    library.EN_createproject(byref(project))
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        with c_scratch_in(Path(folder)):
+            library.EN_createproject(byref(project))
         try:
             if library.EN_open(project, bytes(path), b"report", b"output"):
                 return None
