@@ -53,11 +53,13 @@ class Restart:
                 f"differed in {list_first(self.changes):.500}. No change has any effect before then."
             )
         whole = summary.join(self.history, own)
-        if lost := sorted((own.vectors.keys() | self.history.vectors.keys()) - whole.vectors.keys()):
+        left_out = sorted((own.vectors.keys() | self.history.vectors.keys()) - whole.vectors.keys())
+        if recoveries := list(filter(summary.is_recovery, left_out)):
+            warnings.append(f"Flow gets these wrong after a restart, so they are left out: {list_first(recoveries)}.")
+        if lost := [name for name in left_out if name not in recoveries]:
             warnings.append(f"Vectors that only one of the two runs has are only in the files: {list_first(lost)}.")
-        totals = (name for name in whole.vectors if name.partition(":")[0].endswith(("PT", "IT", "PTH", "ITH")))
-        if reset := [name for name in totals if own.vectors[name][0] < self.history.vectors[name][-1] * 0.999]:
-            warnings.append(f"Flow did not carry these totals over, so they start again: {list_first(reset)}.")
+        if reset := summary.reset_totals(self.history, own):
+            warnings.append(f"These totals go on in the result, but start again in Flow's files: {list_first(reset)}.")
         return whole, warnings
 
 

@@ -71,19 +71,22 @@ def run(
     if mpirun:
         status, log = attempt([mpirun, "-np", str(context.cpus)], context.cpus, 1)
         if log.cores and log.cores["ranks"] == context.cpus and (status == 0 or log.began):
-            return _checked(flow, status, log)
+            return _checked(flow, base, status, log)
         context.log(f"Flow did not get going on {context.cpus} MPI ranks, so it is started with threads.")
     status, log = attempt([], 1, context.cpus)
     if mpirun:
         log.remarks.append("Flow could not start this deck on MPI ranks, and used threads. The job's log says why.")
-    return _checked(flow, status, log)
+    return _checked(flow, base, status, log)
 
 
-def _checked(flow: Simulator, status: int, log: OutputLog) -> OutputLog:
+def _checked(flow: Simulator, base: Restart | None, status: int, log: OutputLog) -> OutputLog:
     if status == 0:
         return log
     error = log.final_error()
     if status > 0 and not log.began:
-        raise Failure(Code.INVALID_INPUT, f"Flow could not use the deck:\n{error}{flow.advice_on(error)}")
+        advice = flow.advice_on(error)
+        if base:
+            advice += f"\nFor this restart, report step {base.step} must end on day {base.day:g}, and more must follow."
+        raise Failure(Code.INVALID_INPUT, f"Flow could not use the deck:\n{error}{advice}")
     how = f"was ended by signal {-status}" if status < 0 else f"stopped with status {status}"
     raise Failure(Code.CALCULATION_FAILED, f"Flow {how}. The job's log has all it said. It ends:\n{error}")

@@ -136,7 +136,10 @@ class _Run:
         if self.base:
             result["summary"]["restart"] = {"job_id": self.base.job_id, "step": self.base.step, "day": self.base.day}
         if self.begins_late:
-            result["warnings"].append("This is a restarted run: its vectors begin after the restart.")
+            result["warnings"].append(
+                "This is a restarted run: its vectors begin after the restart. There Flow starts the totals of regions "
+                "and completions again, and recovery factors such as FOE become wrong."
+            )
         if written is None:
             return result | {"times_days": [], "dates": [], "report_steps": [], "vectors": {}, "units": {}}
         _add_vectors(written, values_max, result)

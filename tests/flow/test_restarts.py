@@ -130,3 +130,27 @@ def test_a_parser_s_message_cites_the_user_s_line_in_spite_of_what_is_added(tmp_
     deck = edited(("'ORAT' 100", "'ORAT' abc"))
     with fails(Code.INVALID_INPUT, match=f"CASE.DATA line {deck.splitlines().index('WCONPROD') + 1}\\b"):
         run(tmp_path, "second", deck, "first")
+
+
+def test_totals_that_flow_starts_again_go_on_and_recovery_factors_are_left_out(tmp_path, engine):
+    deck = edited(
+        ("UNIFIN", "REGDIMS\n 2 1 /\nUNIFIN"),
+        ("SOLUTION", "REGIONS\nFIPNUM\n 20*1 20*2 /\nSOLUTION"),
+        ("FOPR\n", "FOE\nFGST\nFMWPT\nROPT\n/\nRWIT\n/\nROFT\n 1 2 /\n/\nWOPTL\n PROD 1 /\n/\nCOPT\n PROD /\n/\n"),
+        ("6*30", "<STEPS>*30"),
+    )
+    whole = run(tmp_path, "whole", deck, parameters={"STEPS": 6})
+    run(tmp_path, "first", deck, parameters={"STEPS": 2})
+    run(tmp_path, "second", deck, "first", parameters={"STEPS": 4})
+    result = run(tmp_path, "third", deck, "second", parameters={"STEPS": 6})
+    assert whole["vectors"].keys() - result["vectors"].keys() == {"FOE"}
+    assert {"ROPT:1", "ROFT:1-2", "WOPTL:PROD:1"} <= result["vectors"].keys()
+    for name in result["vectors"]:
+        assert at_report_steps(result, name) == pytest.approx(at_report_steps(whole, name), rel=0.02), name
+    assert any("left out: FOE" in warning for warning in result["warnings"])
+
+
+def test_a_schedule_that_ends_before_the_restart_is_told_how_far_it_must_reach(tmp_path, engine):
+    run(tmp_path, "first", edited(("6*30", "4*30")))
+    with fails(Code.INVALID_INPUT, match="report step 4 must end on day 120"):
+        run(tmp_path, "second", edited(("6*30", "2*30")), "first")
