@@ -80,6 +80,15 @@ def test_a_deck_that_asks_for_no_restart_steps_writes_a_few_and_can_go_on(tmp_pa
     assert (result["vectors"]["FOPT"][-1], result["warnings"]) == (pytest.approx(11500, rel=1e-4), [])
 
 
+@pytest.mark.usefixtures("wheel")
+@pytest.mark.parametrize(("controls", "interval"), [("1 1 1\n 3*0 2", 1), ("5*1 2*2", 1), ("1 1 6*0 1", 2)])
+def test_restart_steps_that_rptsched_asks_for_by_number_are_all_written(tmp_path, controls, interval):
+    run(tmp_path, "job", edited(("TSTEP\n 6*30", f"RPTSCHED\n {controls} /\nTSTEP\n 12*1"), deck=NO_RESTART_STEPS))
+    with (tmp_path / "job/scratch/CASE.UNRST").open("rb") as stream:
+        steps = [step.number for step in whole_steps({".UNRST": stream}) if step.number]
+    assert steps == list(range(interval, 13, interval))
+
+
 def test_only_a_step_that_ends_at_midnight_is_continued(tmp_path, engine):
     run(tmp_path, "first", edited(("6*30", "3*0.5")))
     result = run(tmp_path, "second", edited(("6*30", "6*0.5")), "first")
