@@ -14,6 +14,7 @@ _NAME = r"[A-Za-z_][A-Za-z0-9_.:-]*"
 PLACEHOLDER = re.compile(f"<({_NAME})>".encode())
 # A number, a name, or a default such as 1*. It has a dot or a dash only between other characters, or to begin a number.
 _VALUE = re.compile(r"[-+]?\.?\d[\d.]*|[-+]?\.\d+[eEdD][-+]?\d+|(?:[-+](?=\d))?[A-Za-z0-9_*]+(?:[.+-][A-Za-z0-9_*]+)*")
+_REPEAT = re.compile(r"(?!1\*$)\d+\*|\*\d")  # It would stand for several items, and move those after it.
 _VALUE_CHARACTERS_MAX = 100
 
 
@@ -28,6 +29,11 @@ def as_text(parameters: Mapping[str, Any]) -> dict[str, str]:
             raise ValueError(
                 f"the parameter {name:.60} must be a number or one plain word, with no space, slash or quote, "
                 f"and not {value!r:.60}"
+            )
+        if _REPEAT.match(text):
+            raise ValueError(
+                f"the parameter {name:.60} is one item, and {text} is a repeat. Write the count in the deck, as in "
+                f"3*<{name:.60}>"
             )
         texts[name] = text
     return texts
@@ -47,11 +53,11 @@ class Template:
         """Fill one line. Unless `is_required`, as in a title, what only looks like a name is left as it is."""
         filled: list[bytes] = []
         position = 0
-        for place, token in enumerate(TOKEN.finditer(line)):
+        found = [token for token in TOKEN.finditer(line) if not token[0].startswith(b"--")]
+        last_slash = max((place for place, token in enumerate(found) if token[0] == b"/"), default=len(found))
+        for place, token in enumerate(found[:last_slash]):
             text = token[0]
-            if text.startswith(b"--"):
-                break
-            if text == b"/":  # What follows is a comment, unless this divides in a UDQ.
+            if text == b"/":  # What follows is a comment, unless this one divides in a UDQ.
                 is_required = False
             if names := [name.decode() for name in PLACEHOLDER.findall(text)]:
                 self.used.update(name for name in names if name in self.values)

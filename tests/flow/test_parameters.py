@@ -32,6 +32,8 @@ def taken(staged, **arguments):
         ("ROCK\n<X>\n/", -1e-05, "ROCK\n-1e-05\n/"),
         ("WELOPEN\n <X> '<X>' <X> / -- <OTHER>", "P-1", "WELOPEN\n 'P-1' 'P-1' P-1 / -- <OTHER>"),
         ("WCONPROD\n P <X> / was <OLD>", "1*", "WCONPROD\n P 1* / was <OLD>"),
+        ("ACTIONX\n A /\n FOPR < <X> AND /\n FWCT > 0.5 /", 7, "ACTIONX\n A /\n FOPR < 7 AND /\n FWCT > 0.5 /"),
+        ("WELOPEN\n '<X>' /", "*LIST", "WELOPEN\n '*LIST' /"),
         ("UDQ\n DEFINE FU_A FOPR / <X> /", 2, "UDQ\n DEFINE FU_A FOPR / 2 /"),
         ("TITLE\nA <draft> of <X>\nOIL", "7", "TITLE\nA <draft> of 7\nOIL"),
         ("PYINPUT\na<X>b\nPYEND\nROCK\n <X> /\nEND\n<Y>", 1, "PYINPUT\na<X>b\nPYEND\nROCK\n 1 /\nEND\n<Y>"),
@@ -62,12 +64,19 @@ def test_a_value_that_is_no_plain_item_is_refused(value):
         ("MULT<X> -- direction\n", {"X": "Z"}, "cannot make the keyword MULTZ"),
         ("ROCK\n -<X> 1 /\n", {"X": -5}, "-<X> would become --5"),
         ("ROCK\n <X>\n <Y> <Z> /\n", {"X": 1}, "line 3: <Y> has no value. Under parameters, give Y, Z"),
+        ("ROCK\n 200 / was <X>\n", {"X": 1}, "the deck has no <X>"),
         ("ROCK\n <X> / -- <x>\n", {"X": 1, "x": 2}, "the deck has no <x>.* It has X"),
     ],
 )
 def test_what_would_change_the_deck_s_form_or_have_no_effect_is_refused(tmp_path, text, parameters, message):
     with fails(Code.INVALID_ARGUMENT, match=message):
         filled(tmp_path, text, **parameters)
+
+
+@pytest.mark.parametrize("value", ["3*5", "2*", "11*", "*5"])
+def test_a_repeat_that_would_move_the_items_after_it_is_refused(value):
+    with fails(Code.INVALID_ARGUMENT, match="is a repeat"):
+        parse(ReservoirSimulation, {"deck": "CASE.DATA", "parameters": {"X": value}})
 
 
 def test_a_value_chooses_an_include_and_members_with_the_same_files_share_one_walk(tmp_path, monkeypatch):
