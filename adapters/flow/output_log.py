@@ -16,7 +16,8 @@ _MESSAGE_START = re.compile(r"(Warning|Problem|Error):")
 _ROUTINE = re.compile(
     r"Newton its|Restart file|Report step|Starting|Processing|Creating|Initializing|Complete|=|\d+ Reading"
 )
-_HARMLESS = re.compile(r"(NO)?ECHO:|In file:")
+_HARMLESS = re.compile(r"(NO)?ECHO:|In file:|Will continue")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # Under mpirun, Flow takes its output for a terminal.
 # Output that the deck asks for and Flow does not write. It changes no result.
 _UNHANDLED_OUTPUT = re.compile(r"Warning: (?:Unhandled summary keyword (\S+)|Keyword '(.+?)' is unhandled)")
 _UNHANDLED_LIMIT = "message tag: Unhandled output keyword"  # Flow will print no more of them.
@@ -45,6 +46,7 @@ class OutputLog:
 
     def add(self, line: str, context: Context) -> None:
         """Take in a line, and pass it on to the job's log and progress."""
+        line = _COLOUR.sub("", line)
         context.log(line)
         text = line.strip()
         if found := _REPORT_STEP.match(text):
@@ -62,11 +64,13 @@ class OutputLog:
         self._collect_message(line, text)
 
     def warnings(self) -> list[str]:
-        """Flow's messages, the gravest first. Those that say the same thing count as one."""
-        self._close_message()
+        """Flow's messages, the gravest first. Those that say the same thing count as one.
+
+        Another thread may ask for them while lines are added.
+        """
         unhandled: dict[str, None] = {}
         alike: dict[str, list[str]] = {}
-        for message in self._messages:
+        for message in filter(None, self._messages | {self._open_text(): None}):
             if found := _UNHANDLED_OUTPUT.match(message):
                 unhandled[found[1] or found[2]] = None
             elif not message.endswith(_UNHANDLED_LIMIT):
@@ -106,9 +110,12 @@ class OutputLog:
         elif _MESSAGE_START.match(text) or 0 < len(self._open_message) < _MESSAGE_LINES_MAX:
             self._open_message.append(text)
 
+    def _open_text(self) -> str:
+        return " ".join(self._open_message)[:_MESSAGE_CHARACTERS_MAX]
+
     def _close_message(self) -> None:
         if self._open_message and len(self._messages) < _MESSAGES_MAX:
-            self._messages[" ".join(self._open_message)[:_MESSAGE_CHARACTERS_MAX]] = None
+            self._messages[self._open_text()] = None
         self._open_message.clear()
 
 

@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from ...domain.errors import Code, Failure
 from ...ports.calculation import Context
@@ -27,7 +27,12 @@ _FOR_RANKS = {
 
 
 def run(
-    flow: Simulator, walk: DeckWalk, options: Collection[Option], base: Restart | None, context: Context
+    flow: Simulator,
+    walk: DeckWalk,
+    options: Collection[Option],
+    base: Restart | None,
+    context: Context,
+    new_log: Callable[[], OutputLog],
 ) -> OutputLog:
     """Run a laid-out deck to its end. Flow's processes descend from the job's, so a cancel ends them."""
     stage = walk.stage
@@ -38,7 +43,7 @@ def run(
         command.append("--enable-esmry=false")
 
     def attempt(launcher: list[str], ranks: int, threads: int) -> tuple[int, OutputLog]:
-        log = OutputLog()
+        log = new_log()
         variables = environment(stage)
         variables.pop("OMP_NUM_THREADS", None)  # It would win over the option.
         if "lenient_parsing" in options:  # Flow has no option for this. It drops the spaces around a well's name.

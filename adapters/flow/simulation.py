@@ -16,6 +16,7 @@ from .deck import DeckWalk
 from .inputs import SUMMARY_FILE, Copies
 from .lines import DeckFault
 from .models import PHASES
+from .output_log import OutputLog
 from .parameters import Template, as_text
 from .restart import Restart
 from .summary import Summary
@@ -48,7 +49,7 @@ def run_reservoir_simulation(arguments: ReservoirSimulation, context: Context) -
 
     run = _Run(case, flow, base, walk.has_own_restart and base is None)
     with watching.publishing(case, lambda: run.publish(context)):
-        log = running.run(flow, walk, arguments.options, base, context)
+        log = running.run(flow, walk, arguments.options, base, context, run.new_log)
         own = summary.read(case)
         only_checks = "check_only" in arguments.options or "NOSIM" in walk.keywords
         if own is None and log.began:
@@ -101,7 +102,7 @@ def _lay_out(arguments: ReservoirSimulation, copies: Copies, context: Context) -
         raise
 
 
-@attrs.frozen
+@attrs.define
 class _Run:
     """Makes a whole or a partial result of what Flow has written."""
 
@@ -109,6 +110,12 @@ class _Run:
     flow: simulator.Simulator
     base: Restart | None
     begins_late: bool  # The deck itself restarts from another run.
+    _log: OutputLog = attrs.field(init=False, factory=OutputLog)
+
+    def new_log(self) -> OutputLog:
+        """Flow may be started twice, and only the last start's warnings count."""
+        self._log = OutputLog()
+        return self._log
 
     def joined(self, own: Summary) -> tuple[Summary, list[str]]:
         return self.base.joined(own) if self.base else (own, [])
@@ -121,6 +128,7 @@ class _Run:
         values_max = _PUBLISHED_VALUES_MAX
         while values_max >= len(written.days):
             result = self.result(written, warnings, values_max)
+            result["warnings"] += self._log.warnings()
             chart = plot.chart(f"{self.case.name}, partial", written.with_only(result["vectors"]))
             if context.publish(result, {"summary.png": chart} if chart else {}):
                 break

@@ -47,13 +47,14 @@ def test_a_missing_include_fails_the_job_with_the_file_s_name(site):
 def test_a_running_simulation_shows_its_vectors_and_after_a_cancel_can_go_on(site):
     agent = site.local_client()
     worker = site.worker()
-    deck = write(site.folder / "LONG.DATA", edited(("6*30", "9000*0.5")))
-    job_id = agent.submit("run_reservoir_simulation", deck=deck)
+    deck = write(site.folder / "LONG.DATA", edited(("6*30", "9000*0.5"), ("UNIFIN", "OPTIONS\n 73* 1 /\nUNIFIN")))
+    job_id = agent.submit("run_reservoir_simulation", deck=deck, options=["lenient_parsing"])
     until(lambda: " of 9000" in (agent.job(job_id)["progress"] or {}).get("message", ""))
     flows = [child for child in worker.children(recursive=True) if "--threads-per-process=1" in child.cmdline()]
     assert flows
     until(lambda: agent.job(job_id)["partial_available"])
     until(lambda: agent.read(job_id, "/summary/report_steps", partial=True) > 2)
+    assert "Flow: OPTIONS: keyword not supported" in agent.read(job_id, "/warnings", partial=True)
     asked = {"job_id": job_id, "data_path": "/vectors", "quantity": "FOPT", "partial": True}
     (so_far,) = agent.data("query_calculation_result", **asked, statistic="max")
     assert so_far["value"] == pytest.approx(100 * so_far["time_days"], rel=1e-3)
