@@ -192,7 +192,7 @@ def cell_map(
     what = captions.what_is_shown(found.about, "") if selected.steps else str(query.quantity)
     notes = [captions.caveat([source, other])]
     if inactive := nx * ny - len(cells):
-        notes.append(f"{inactive:,} inactive cells are left blank.")
+        notes.append(f"Inactive cells are left blank: {inactive:,}.")
     if len(shown) < len(cells):
         notes.append(f"{len(shown):,} of {len(cells):,} cells are chosen, and the rest are grey.")
     heads = grid.well_heads(selected.steps[-1]) if selected.steps else {}

@@ -40,13 +40,13 @@ class _Match:
         return float((((self.simulated - self.observed) / self.errors) ** 2).sum())
 
 
-def add(observed: Observations, written: Summary, ended_early: bool, result: dict[str, Any], context: Context) -> None:
+def add(observed: Observations, written: Summary, result: dict[str, Any], context: Context) -> None:
     """Add the misfit, its warnings and its picture to a result."""
     by_folded_name = {name.casefold(): name for name in written.vectors}
     matches: dict[str, _Match] = {}
     unknown: list[str] = []
     other_units: list[str] = []
-    outside = late = 0
+    outside = at_start = 0
     for given, values in observed.items():
         name = given if given in written.vectors else by_folded_name.get(given.casefold())
         if name is None or name in matches:
@@ -55,25 +55,35 @@ def add(observed: Observations, written: Summary, ended_early: bool, result: dic
             other_units.append(f"{name} ({unit:.20}, not {written.units[name] or 'a fraction'})")
         else:
             match, days = _matched(name, values, written)
-            outside += len(days) - len(match.days)
-            late += int((days > written.days[-1]).sum())
+            # No run from this START has a value then.
+            early = int((days <= 0).sum())
+            at_start += early
+            outside += len(days) - len(match.days) - early
             if len(match.days):
                 matches[name] = match
     worst_first = sorted(matches.values(), key=lambda match: -match.misfit)
-    # A run that stopped short has fewer terms, and so would rank better for it.
-    has_total = bool(matches) and not (ended_early and late)
-    total = sum(match.misfit for match in worst_first) if has_total else None
-    count = sum(len(match.days) for match in worst_first)
-    result["summary"] |= {"misfit": total and _rounded(total), "observations": count}
+    total = _rounded(sum(match.misfit for match in worst_first))
+    result["summary"] |= {"misfit": total, "observations": sum(len(match.days) for match in worst_first)}
     result["misfit"] = {match.name: _figures(match, written) for match in worst_first}
 
-    warnings = [] if has_total else ["There is no total misfit: the run ended early, or fits no observed value."]
+    warnings: list[str] = []
+    if not matches:
+        result["summary"]["misfit"] = None
+        warnings.append("There is no misfit, since the run has a value for no observed one.")
+    elif unknown or other_units or outside:  # With fewer terms, the run would rank better than one that has them all.
+        result["summary"] |= {"misfit": None, "incomplete_misfit": total}
+        warnings.append(
+            "There is no total misfit, since observed values are left out. incomplete_misfit sums the rest: compare it "
+            "only between runs that leave out the same."
+        )
     if unknown:
         warnings.append(f"The misfit leaves out vectors that the deck's SUMMARY lacks: {list_first(unknown):.400}.")
     if other_units:
         warnings.append(f"The misfit leaves out vectors in other units than the deck's: {list_first(other_units)}.")
     if outside:
-        warnings.append(f"The misfit leaves out {outside} observed values from before or after the run's time steps.")
+        warnings.append(f"The misfit leaves out values from before or after the run's time steps: {outside}.")
+    if at_start:
+        warnings.append(f"Values that were observed at or before the deck's START do not count: {at_start}.")
     if shut := [one.name for one in worst_first if one.name.startswith("WBHP:") and (one.simulated == 0).any()]:
         warnings.append(f"A well is shut where its pressure was observed, which counts as 0: {list_first(shut)}.")
     if any(one.error is None for values in observed.values() for one in values):
@@ -92,7 +102,7 @@ def _matched(name: str, values: list[Observation], written: Summary) -> tuple[_M
     observed = np.array([one.value for one in values])
     usual = np.maximum(_DEFAULT_SHARE * abs(observed), _DEFAULT_FLOOR * (abs(observed).max() or 1))
     errors = np.array([one.error or default for one, default in zip(values, usual, strict=True)])
-    holds = holding("before", written.units[name])
+    holds = holding("before", name, written.units[name])
     own = written.vectors[name].astype(float)
     simulated = aligned(written.days.tolist(), own, days, holds)
     if holds and not written.restart_step:  # A rate also holds over the first time step.
@@ -139,7 +149,7 @@ def _chart(case: str, worst_first: list[_Match], written: Summary) -> Chart:
     panels: list[Panel] = []
     for match in worst_first[:_PANELS_MAX]:
         unit = written.units[match.name]
-        curve = plot.curve(match.name, written, is_rate=holding("before", unit) is not None)
+        curve = plot.curve(match.name, written, is_rate=holding("before", match.name, unit) is not None)
         dots = Curve(f"Observed, misfit {match.misfit:.4g}", match.days, match.observed, "dots", errors=match.errors)
         label = f"{match.name} ({unit})" if unit else match.name
         panels.append(Panel(label, [attrs.evolve(curve, label="Simulated"), dots]))

@@ -69,15 +69,14 @@ def run_reservoir_simulation(arguments: ReservoirSimulation, context: Context) -
     if written is None:
         result["warnings"].append("The deck was checked but not simulated: by check_only, NOSIM, or no report step.")
     else:
-        ended_early = written.days[-1] < log.last_day * 0.9999  # Flow prints six digits.
-        if ended_early:
+        if written.days[-1] < log.last_day * 0.9999:  # Flow prints six digits.
             result["warnings"].insert(
                 0, f"The deck ended the run early, at day {written.days[-1]:g} of {log.last_day:g}."
             )
         if chart := plot.chart(case.name, written):
             context.picture("summary.png", chart)
         if observed:
-            misfit.add(observed, written, ended_early, result, context)
+            misfit.add(observed, written, result, context)
     result["warnings"] += log.warnings()
     context.progress(1, "Finished")
     return result

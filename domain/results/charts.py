@@ -148,7 +148,7 @@ def _curve(label: str, curves: Curves, name: str, unit: str | None) -> Curve:
     if name not in curves.values:
         return Curve(label, [], [])  # It keeps its colour, so that each job has the same one in every panel.
     x, y = [_x(curves.timeline, time) for time in curves.times], list(curves.values[name])
-    if len(x) > 1 and holding(curves.timeline.axis.holds, unit) == "before":  # A reservoir's rate is drawn as steps.
+    if len(x) > 1 and holding(curves.timeline.axis.holds, name, unit) == "before":  # A rate is drawn as steps.
         return Curve(label, _twice(x)[:-1], _twice(y)[1:])
     return Curve(label, x, y)
 

@@ -16,6 +16,7 @@ from ..jobs.series import Axis
 DAY_S = 86400
 INDEX = "index"  # The unit of an axis that only counts a series' values, for want of times.
 UNIT_SECONDS = {"s": 1, "min": 60, "h": 3600, "hours": 3600, "days": DAY_S}
+_SATURATION = re.compile(r"[BRF](?:[OWG]SAT|S(?:OIL|WAT|GAS))\b")  # In a reservoir. Like a water cut, it has no unit.
 _CLOCK_TIME = re.compile(
     r"(?:day\s*(?P<day>\d{1,6})[\s,]+)?(?P<hour>\d{1,2})(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?)?"
     r"\s*(?P<half>[ap]m)?",
@@ -29,10 +30,10 @@ def axis_from_json(stored: Mapping[str, Any]) -> Axis:
     return attrs.evolve(Axis(**stored), start=datetime.fromisoformat(start) if start else None)
 
 
-def holding(holds: str | None, unit: str | None) -> str | None:
+def holding(holds: str | None, name: str, unit: str | None) -> str | None:
     """How a series in this unit holds between its times, on an axis whose rates hold so."""
     is_level = bool(unit) and "/" not in str(unit)  # Such as a total or a pressure, which changes within a step.
-    return None if is_level else holds
+    return None if is_level or _SATURATION.match(name) else holds
 
 
 def clock_label(seconds: float) -> str:

@@ -246,7 +246,7 @@ def _series(table: Table) -> _Found:
         "unit": axis.unit,
         "start": axis.start and axis.start.isoformat(),
         "start_clock_s": axis.start_clock_s,
-        "holds": holding(axis.holds, unit),
+        "holds": holding(axis.holds, name, unit),
         "values_unit": unit,
     }
     series = {times_key(axis.unit): list(curves.times), "values": list(map(json_number, curves.values[name]))}

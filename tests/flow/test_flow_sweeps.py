@@ -34,14 +34,17 @@ def test_an_ensemble_has_its_statistics_on_the_report_dates(site):
 
 @pytest.mark.usefixtures("wheel")
 def test_a_sweep_of_parameters_ranks_its_members_by_their_history_match(site):
-    write(site.folder / "CASE.DATA", edited((PORO, "INCLUDE\n 'Poro-<REAL>.inc' /\n"), ("'ORAT' 100", "'ORAT' <RATE>")))
+    edits = (PORO, "INCLUDE\n 'Poro-<REAL>.inc' /\n"), ("'ORAT' 100", "'ORAT' <RATE>"), ("6*30", "<STEPS>*30")
+    write(site.folder / "CASE.DATA", edited(*edits))
     write(site.folder / "poro-1.inc", PORO)
-    write(site.folder / "seen.csv", "date,vector,value,error\n2020-02-15,FOPR,90,5\n2020-02-15,FOPT,4050,450\n")
+    write(site.folder / "seen.csv", "date,vector,value,error\n2020-01-15,FOPR,90,5\n2020-02-15,FOPT,4050,450\n")
     site.worker()
     client = site.local_client()
     shared = {"deck": "CASE.DATA", "observed": "seen.csv", "parameters": {"REAL": 1}}
-    sweep = {"tool": "run_reservoir_simulation", "arguments": shared, "grid": {"/parameters/RATE": [100, 70, 90]}}
+    grid = {"/parameters/STEPS": [2, 1], "/parameters/RATE": [100, 70, 90]}  # One step ends before the second value.
+    sweep = {"tool": "run_reservoir_simulation", "arguments": shared, "grid": grid}
     assert "<RATE> has no value" in client.refusal("run_reservoir_simulation", **shared).message
     job_id = client.run("run_sweep", **sweep)
     rows = client.data("query_calculation_result", job_id=job_id, data_path="/members", quantity="misfit")
-    assert [(row["index"], round(row["value"], 2)) for row in rows] == [(2, 0), (0, 5), (1, 20)]
+    assert [(row["index"], round(row["value"], 2)) for row in rows[:3]] == [(2, 0), (0, 5), (1, 20)]
+    assert client.read(job_id, "/statistics/misfit/count") == 3

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+import attrs
 import numpy as np
 import pytest
 
@@ -21,10 +22,10 @@ RUN = Summary(
 )
 
 
-def compared(tmp_path, text, ended_early=False):
+def compared(tmp_path, text, run=RUN):
     result = {"summary": {"case": "CASE"}, "warnings": []}
     observed = observations.read(write(tmp_path / "observed.csv", text))
-    misfit.add(observed, RUN, ended_early, result, RecordingContext(tmp_path))
+    misfit.add(observed, run, result, RecordingContext(tmp_path))
     return result
 
 
@@ -47,14 +48,36 @@ def test_a_rate_holds_over_its_step_and_a_pressure_is_interpolated(tmp_path, tex
 
 def test_what_is_left_out_or_assumed_is_said(tmp_path):
     result = compared(tmp_path, "days,FOPR,FWCT,WBHP:P-1 (psia)\n5,125,0.1,2900\n50,1,0.2,2800\n")
-    assert result["summary"]["misfit"] == 4
-    lacking, units, outside, errors = result["warnings"]
-    assert ("FWCT" in lacking, "psia, not BARSA" in units, "1 observed" in outside, "10%" in errors) == (True,) * 4
+    assert result["summary"]["incomplete_misfit"] == 4
+    _, lacking, units, outside, errors = result["warnings"]
+    assert ("FWCT" in lacking, "psia, not BARSA" in units, "steps: 1." in outside, "10%" in errors) == (True,) * 4
 
 
-def test_a_run_that_ends_before_the_last_observed_value_has_no_total(tmp_path):
-    result = compared(tmp_path, "days,FOPR,error\n5,125,20%\n50,1,1\n", ended_early=True)
-    assert (result["summary"]["misfit"], result["misfit"]["FOPR"]["misfit"]) == (None, 1)
+@pytest.mark.parametrize(
+    ("row", "changes"),
+    [
+        ("50,FOPR,1,1,", {}),
+        ("20,WOPR:P-2,1,1,", {}),
+        ("20,WBHP:P-1,1,1,psia", {}),
+        ("5,FOPR,1,1,", {"restart_step": 1}),
+    ],
+)
+def test_a_run_with_no_value_for_an_observed_one_has_no_total_to_rank_by(tmp_path, row, changes):
+    result = compared(
+        tmp_path, f"days,vector,value,error,unit\n10,FOPR,125,20%,\n{row}\n", attrs.evolve(RUN, **changes)
+    )
+    assert (result["summary"]["misfit"], result["summary"]["incomplete_misfit"]) == (None, 1)
+
+
+def test_values_from_before_the_start_leave_the_total(tmp_path):
+    result = compared(tmp_path, "days,FOPR,error\n-30,0,1\n0,0,1\n5,125,25\n")
+    assert (result["summary"]["misfit"], result["summary"]["observations"]) == (1, 1)
+
+
+def test_a_saturation_is_interpolated_and_a_water_cut_holds(tmp_path):
+    vectors = dict.fromkeys(("BWSAT:1,1,1", "FWCT"), np.float32([0, 0.25, 0.75]))
+    run = attrs.evolve(RUN, vectors=vectors, units=dict.fromkeys(vectors, ""))
+    assert compared(tmp_path, 'days,"BWSAT:1,1,1",FWCT\n30,0.5,0.75\n', run)["summary"]["misfit"] == 0
 
 
 @pytest.mark.parametrize(

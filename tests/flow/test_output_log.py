@@ -32,4 +32,7 @@ def test_the_colours_that_flow_prints_under_mpirun_change_no_warning(tmp_path):
     lines = ["\x1b[34;1m", "Warning: Unsupported keywords or keyword items:", "", "  OPTIONS: keyword not supported"]
     lines += ["", "  ECHO: keyword not supported", "  In file: M.DATA, line 9", "  Will continue\x1b[0m", ""]
     lines += ["\x1b[35;1mProblem: Well P1 will be shut\x1b[0m"]
-    assert warnings_of(lines, tmp_path) == ["Flow: Problem: Well P1 will be shut", "Flow: OPTIONS: keyword not supported"]
+    assert warnings_of(lines, tmp_path) == [
+        "Flow: Problem: Well P1 will be shut",
+        "Flow: OPTIONS: keyword not supported",
+    ]
