@@ -15,7 +15,7 @@ import numpy as np
 
 from ...domain.errors import Code, Failure
 from ...domain.wording import list_first
-from . import summary
+from . import joining, summary
 from .deck import ADDED, DeckWalk
 from .inputs import RECORD_OF_INPUTS, RESTART_FILE, SUMMARY_FILE, no_restart_step
 from .models import UNIT_SYSTEMS
@@ -52,13 +52,13 @@ class Restart:
                 f"The vectors up to day {self.day:g}, and the state on that day, are those of job {self.job_id}, which "
                 f"differed in {list_first(self.changes):.500}. No change has any effect before then."
             )
-        whole = summary.join(self.history, own)
+        whole = joining.join(self.history, own)
         left_out = sorted((own.vectors.keys() | self.history.vectors.keys()) - whole.vectors.keys())
-        if recoveries := list(filter(summary.is_recovery, left_out)):
+        if recoveries := list(filter(joining.is_recovery, left_out)):
             warnings.append(f"Flow gets these wrong after a restart, so they are left out: {list_first(recoveries)}.")
         if lost := [name for name in left_out if name not in recoveries]:
             warnings.append(f"Vectors that only one of the two runs has are only in the files: {list_first(lost)}.")
-        if reset := summary.reset_totals(self.history, own):
+        if reset := joining.reset_totals(self.history, own):
             warnings.append(f"These totals go on in the result, but start again in Flow's files: {list_first(reset)}.")
         return whole, warnings
 
@@ -85,7 +85,7 @@ def prepare(job_id: str, files: Mapping[str, Path], walk: DeckWalk, case: Path) 
     restart_files = {name: file for name, file in files.items() if RESTART_FILE.fullmatch(file.suffix)}
     base = Path(next(iter(restart_files))).stem
     name = _keep_summaries(files, base, case)
-    history = summary.read_with_history(case.with_name(name))
+    history = joining.read_with_history(case.with_name(name))
     with ExitStack() as stack:
         steps = whole_steps({file.suffix: stack.enter_context(opened(file)) for file in restart_files.values()})
         last_day = history.days[-1] * (1 + _SAME_DAY) if history else 0

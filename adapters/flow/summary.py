@@ -15,8 +15,6 @@ from .records import read_records, texts
 _NO_NAME = ("", ":+:+:+:+")
 _OF_A_COMPLETION = re.compile(r"W[A-Z]{3}L|C[OGWLV][PI][RT]L")
 _BETWEEN_REGIONS = re.compile(r"R(?:[OGW]|NL)F[RT][+\-LG]?")
-_TOTAL = re.compile(r"[FGWCRS](?!U|MW)(?:[A-Z]{1,2}[PIF]|GS|GC|GIM)T")  # No UDQ, and no count of wells.
-_RECOVERY = re.compile(r"[FR]OE")
 
 
 @attrs.frozen(kw_only=True)
@@ -82,49 +80,6 @@ def read(case: Path, *, may_be_torn: bool = False) -> Summary | None:
         restart_step=restart_step,
         may_stop_within_a_step=may_be_torn,
     )
-
-
-def read_with_history(case: Path, later: Collection[str] = ()) -> Summary | None:
-    """A case, after the cases in its folder that it goes on from. `later` are those that go on from it."""
-    own = read(case, may_be_torn=True)
-    if own is None or not re.fullmatch(r"[\w-]+", own.base) or own.base in later:
-        return own
-    history = read_with_history(case.with_name(own.base), [*later, case.name])
-    return join(history.until(own.restart_step), own) if history else own
-
-
-def join(history: Summary, own: Summary) -> Summary:
-    """One after the other, with the vectors that both have in the same unit, and with totals that go on."""
-    names = [name for name in own.vectors if history.units.get(name) == own.units[name] and not is_recovery(name)]
-    later = own.vectors | {name: own.vectors[name] + history.vectors[name][-1] for name in reset_totals(history, own)}
-    return attrs.evolve(
-        history,
-        days=np.concatenate([history.days, own.days]),
-        steps=np.concatenate([history.steps, own.steps]),
-        vectors={name: np.concatenate([history.vectors[name], later[name]]) for name in names},
-        units={name: own.units[name] for name in names},
-        may_stop_within_a_step=own.may_stop_within_a_step,
-    )
-
-
-def is_recovery(name: str) -> bool:
-    """Whether a vector is a share of the oil that was in place at first, which Flow forgets at a restart."""
-    return bool(_RECOVERY.match(name))
-
-
-def reset_totals(history: Summary, own: Summary) -> list[str]:
-    """The totals that Flow has started again from zero.
-
-    A restart file has none for regions or completions. Which others it has depends on the release.
-    """
-    found: list[str] = []
-    for name, values in own.vectors.items():
-        if _TOTAL.match(name) and name in history.vectors and len(history.days):
-            before = history.vectors[name][-1]
-            is_never_saved = name.startswith("R") or _OF_A_COMPLETION.fullmatch(name.partition(":")[0])
-            if before and (is_never_saved or abs(values[0]) < abs(before) / 2):
-                found.append(name)
-    return found
 
 
 def whole_rows(records: list[tuple[str, Any]]) -> list[tuple[str, Any]]:

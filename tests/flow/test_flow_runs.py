@@ -5,7 +5,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from forebay.adapters.flow import simulation, summary
+from forebay.adapters.flow import joining, simulation, summary
 from forebay.domain.errors import Code
 from support.calculations import shared
 from support.decks import DECK, GRID, PORO, edited, simulate, submitted, write
@@ -84,7 +84,7 @@ def test_a_restart_with_a_grid_file_and_an_import_continues_the_base_run(tmp_pat
     assert list(result["times_days"]) == [120, 150, 180]
     assert any("restarted" in warning for warning in result["warnings"])
     assert result["report_steps"] == [4, 5, 6]
-    assert summary.read_with_history(context.folder / "CASE").days[0] == 1
+    assert joining.read_with_history(context.folder / "CASE").days[0] == 1
 
 
 def test_formatted_output_in_many_files_reads_the_same(tmp_path):

@@ -1,11 +1,13 @@
 """A run that goes on from an earlier job, and the vectors of one that has not ended."""
 
 import shutil
+from datetime import datetime
 
+import numpy as np
 import pytest
 import resfo
 
-from forebay.adapters.flow import simulator, summary
+from forebay.adapters.flow import joining, simulator, summary
 from forebay.adapters.flow.restart_files import whole_steps
 from forebay.domain.errors import Code
 from support.calculations import shared
@@ -157,6 +159,17 @@ def test_totals_that_flow_starts_again_go_on_and_recovery_factors_are_left_out(t
     for name in result["vectors"]:
         assert at_report_steps(result, name) == pytest.approx(at_report_steps(whole, name), rel=0.02), name
     assert any("left out: FOE" in warning for warning in result["warnings"])
+
+
+@pytest.mark.parametrize("later", [[300, 400], [400, 500], [300], [400]])
+def test_a_total_that_only_some_releases_carry_over_is_counted_once(later):
+    def tracer(days, values):
+        vectors, units = {"FTPTSEA": np.float32(values)}, {"FTPTSEA": "SM3"}
+        days = np.array(days[: len(values)], float)
+        return summary.Summary(start=datetime(2020, 1, 1), days=days, steps=days // 10, vectors=vectors, units=units)
+
+    joined = joining.join(tracer([10], [100]), tracer([40, 50], later))
+    assert joined.vectors["FTPTSEA"] == pytest.approx(10 * joined.days)
 
 
 def test_a_schedule_that_ends_before_the_restart_is_told_how_far_it_must_reach(tmp_path, engine):
