@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from ctypes import byref, c_double, c_long
 
-from .codes import Alert, LinkState, Node, Option, Start, Statistic, Time
+from .codes import Alert, Count, Link, LinkState, Node, Option, Start, Statistic, Time
 from .controls import Controls
 from .library import EngineError
 from .model import EpanetModel
@@ -199,10 +199,13 @@ class HydraulicSolver:
 
         if not still():
             return False
-        # Without a limit on the change of flows, that test can pass before they are still again.
+        loosest = {Option.ACCURACY: _LOOSEST_ACCURACY}
         still_flow = _STILL_LPS / self._model.units.lps
-        limit = min(self._model.option(Option.FLOW_CHANGE) or still_flow, still_flow)
-        with self._options({Option.ACCURACY: _LOOSEST_ACCURACY, Option.FLOW_CHANGE: limit}):
+        flows = self._project.get_all("getlinkvalues", Link.FLOW, self._project.count(Count.LINKS))
+        if (abs(flows) < still_flow).all():
+            # Asking again stirs a drained network, and that test alone can pass before it is still again.
+            loosest[Option.FLOW_CHANGE] = min(self._model.option(Option.FLOW_CHANGE) or still_flow, still_flow)
+        with self._options(loosest):
             self._project.call("runH", byref(c_long()))
         return still() and self._statistic(Statistic.TRIALS) <= self._model.option(Option.TRIALS)
 
