@@ -7,6 +7,7 @@ import sys
 import tempfile
 import tomllib
 from contextlib import contextmanager
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -70,11 +71,21 @@ def run(*command, **variables):
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     folder = DRIVE / "checkout"
     folder.mkdir(exist_ok=True)
-    with subprocess.Popen(["wine", *command], env=ENVIRONMENT | variables, cwd=folder, **options) as process:
+    with subprocess.Popen(
+        [*_fixed_addresses(), "wine", *command], env=ENVIRONMENT | variables, cwd=folder, **options
+    ) as process:
         while data := process.stdout.read1():
             sys.stdout.buffer.write(data)
             sys.stdout.flush()
     return process.returncode
+
+
+@cache
+def _fixed_addresses():
+    """Wine needs certain addresses, and now and then cannot start a process whose heap has been put there at random."""
+    prefix = ["setarch", "--addr-no-randomize"]
+    is_allowed = shutil.which("setarch") and subprocess.run([*prefix, "true"], capture_output=True).returncode == 0
+    return prefix if is_allowed else []
 
 
 def _install():
