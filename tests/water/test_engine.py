@@ -30,10 +30,9 @@ def test_values_are_set_and_read_in_si(units):
 
 
 def test_an_extra_demand_escapes_the_multiplier_and_snapshots_follow_the_pattern():
-    with Engine(chain("GPM", "Demand Multiplier 2\n[PATTERNS]\n1 1 0.5")) as engine:
+    with Engine(chain("GPM", "Demand Multiplier 3\n[PATTERNS]\n1 1 0.5")) as engine:
         engine.demands.add_extra(0, 3)
         engine.demands.add_extra(0, 1, [0, 4])
-        engine.demands.set_multiplier(3)
         engine.demands.scale(engine.demands.categories(), 2)
         for time_s, expected in ((3600, 30 + 3 + 4), (0, 60 + 3)):
             engine.solver.snapshot(time_s)

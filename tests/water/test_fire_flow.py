@@ -135,7 +135,7 @@ def test_only_the_hydrant_whose_solution_breaks_a_law_gets_no_flow(tmp_path, mon
 
 def test_a_hydrant_whose_solutions_do_not_balance_gets_no_flow(tmp_path, monkeypatch):
     solve = HeldNetwork.solve
-    monkeypatch.setattr(HeldNetwork, "solve", lambda held: solve(held) and held.engine.demands._extras_lps == {})
+    monkeypatch.setattr(HeldNetwork, "solve", lambda held: solve(held) and not held.engine.demands._extras)
     result = use(TOOL, tmp_path, chain(), needed_flow_lps=1)
     assert {(row["available_flow_lps"], row["limited_by"], row["passes"]) for row in result["hydrants"].values()} == {
         (None, "unsound", False)

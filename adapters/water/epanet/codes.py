@@ -87,7 +87,7 @@ class Option(IntEnum):
     ACCURACY = 1
     QUALITY_TOLERANCE = 2
     EMITTER_EXPONENT = 3
-    DEMAND_MULTIPLIER = 4  # Set it through `Demands.set_multiplier`.
+    DEMAND_MULTIPLIER = 4
     HEAD_ERROR_LIMIT = 5  # In the file's unit of length
     FLOW_CHANGE = 6  # The most by which a converged flow may still change, in the file's unit; 0 for no limit
     HEADLOSS_FORMULA = 7

@@ -50,13 +50,7 @@ class Demands:
     def __init__(self, model: EpanetModel) -> None:
         self._model = model
         self._project = model.project
-        self._extras_lps: dict[tuple[int, int], float] = {}
-
-    def set_multiplier(self, multiplier: float) -> None:
-        """Set the global demand multiplier, which leaves the extra demands as they are."""
-        self._model.set_option(Option.DEMAND_MULTIPLIER, multiplier)
-        for (node, category), flow_lps in self._extras_lps.items():
-            self.set_base(node, category, flow_lps / multiplier)
+        self._extras: set[tuple[int, int]] = set()
 
     def dependence(self) -> PressureDependence:
         kind, minimum, required, exponent = c_int(), c_double(), c_double(), c_double()
@@ -109,7 +103,7 @@ class Demands:
         found: list[Demand] = []
         for node in self._model.network.junctions.tolist():
             for category in range(project.get(c_int, "getnumdemands", node + 1)):
-                if (node, category) not in self._extras_lps:
+                if (node, category) not in self._extras:
                     base = project.get(c_double, "getbasedemand", node + 1, category + 1)
                     pattern = project.get(c_int, "getdemandpattern", node + 1, category + 1) or default
                     found.append(Demand(node, category, base * self._model.units.lps, pattern_ids[pattern]))
@@ -149,7 +143,7 @@ class Demands:
 
         Returns a handle for `set_extra`.
         """
-        pattern = "~constant" if np.array_equal(factors, (1.0,)) else f"~extra{len(self._extras_lps)}"
+        pattern = "~constant" if np.array_equal(factors, (1.0,)) else f"~extra{len(self._extras)}"
         self.set_pattern(pattern, factors)
         self._project.call("adddemand", int(node) + 1, c_double(0), pattern.encode(), b"")
         handle = int(node), self._project.get(c_int, "getnumdemands", int(node) + 1) - 1
@@ -158,7 +152,7 @@ class Demands:
 
     def set_extra(self, handle: tuple[int, int], flow_lps: float) -> None:
         """Change an extra outflow. It takes effect at the next solution, also in mid-run."""
-        self._extras_lps[handle] = flow_lps
+        self._extras.add(handle)
         self.set_base(*handle, flow_lps / self._model.option(Option.DEMAND_MULTIPLIER))
 
     def _pattern_ids(self) -> list[str]:
