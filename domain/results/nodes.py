@@ -245,6 +245,8 @@ def may_fit(value: Any) -> bool:
 
 def materialise(value: Any) -> Any:
     """Read the whole value as plain JSON values, however large it is."""
+    if type(value) is str:  # Such as each of a table's ids, for which the checks below would take most of the time.
+        return value
     if isinstance(value, LongMap | TableRow):
         return {key: materialise(part) for key, part in window(value, 0, len(value))}
     if isinstance(value, LongList):

@@ -164,7 +164,7 @@ def _of_series(table: Table, series: Series, reduce: Reduce) -> Measurement:
         span = timeline.moment(query.at)
         figures, _ = _scan(table, series, reduce, span, "min", axis)
         about = {"quantity": quantity, "at": timeline.fields(axis.values[span.first])}
-        return Measurement({name: Figure(one.value) for name, one in figures.items()}, about, list(span.warnings))
+        return Measurement(figures, about, list(span.warnings))
 
     span = timeline.window(query.start, query.end)
     statistic = _statistic(query, span)
@@ -234,9 +234,10 @@ def _scan(
     with_gaps: list[str] = []
     for block in series.blocks(table.quantity, rows):
         reduced = reduce(block, span.first, span.last + 1, statistic, weights)
-        for row, (value, place, has_gaps) in enumerate(reduced):
+        shown = block.shown([value for value, _, _ in reduced])
+        for value, (_, place, has_gaps) in zip(shown, reduced, strict=True):
             name = next(names)
-            figures[name] = Figure(block.shown(row, value), axis.values[place])
+            figures[name] = Figure(value, axis.values[place])
             if has_gaps:
                 with_gaps.append(name)
     return figures, with_gaps

@@ -76,9 +76,13 @@ class Block:
                 numbers = derived(numbers, factor, shift, self.absolute)
             yield array("d", shown_numbers(numbers, self.code == "d", shift))
 
-    def shown(self, row: int, number: float) -> float:
-        """A number that comes from one of the rows, with the digits that reading the result shows."""
-        return shown_numbers([number], self.code == "d", self.terms[row][1] if self.terms else 0.0)[0]
+    def shown(self, numbers: Sequence[float]) -> Sequence[float]:
+        """One number that comes from each row, with the digits that reading the result shows."""
+        is_double = self.code == "d"
+        if not self.terms:
+            return shown_numbers(numbers, is_double)
+        with_terms = zip(numbers, self.terms, strict=True)
+        return [shown_numbers([number], is_double, shift)[0] for number, (_, shift) in with_terms]
 
 
 class StoredTable:
