@@ -70,8 +70,13 @@ class FireFlowReport:
                 ids[tank]: number(level) for tank, level in zip(network.tanks, state.levels_m, strict=True)
             },
             "pumps_running": [network.link_ids[pump] for pump in network.pumps if self._run.flows_lps[-1, pump] > 0],
-            "layout": attrs.evolve(places, bands={"available_flow_lps": _CLASSES_LPS}),
+            "layout": attrs.evolve(places, bands={"available_flow_lps": self._bands_lps()}),
         }
+
+    def _bands_lps(self) -> Sequence[float]:
+        """A hydrant that fails must never have the colour of one that passes."""
+        needed_lps = self._arguments.needed_flow_lps
+        return [float(f"{needed_lps * factor:.15g}") for factor in (0.5, 1, 1.5, 2)] if needed_lps else _CLASSES_LPS
 
     def map(self) -> Map:
         arguments = self._arguments
