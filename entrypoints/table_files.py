@@ -17,6 +17,7 @@ from ..domain.access import Caller
 from ..domain.arguments import argument
 from ..domain.errors import Code, Failure
 from ..domain.results import sheets
+from ..domain.results.arrangement import AS_RANKED, Arrangement
 from ..domain.results.captions import Computed
 from ..domain.results.selection import Query
 from ..domain.results.sheets import Sheet
@@ -83,7 +84,12 @@ def export(app: App, caller: Caller, job_id: str, asked: TableExport, file_forma
 
 
 def file_of(
-    source: Computed, subtracted: Computed | None, folder: str | None, asked: TableExport, file_format: str
+    source: Computed,
+    subtracted: Computed | None,
+    folder: str | None,
+    asked: TableExport,
+    file_format: str,
+    arrangement: Arrangement = AS_RANKED,
 ) -> TableFile:
     """The file of a selection of results that are open already. `folder` is their project's."""
     from ..adapters.system.arrays import reduce  # Importing NumPy would slow every server's start.
@@ -91,21 +97,25 @@ def file_of(
     (own, *others), query = readable([source, *([subtracted] if subtracted else [])], asked)
     result, other = own.result, others[0].result if others else None
     about = {"job_id": source.job.id, **computed_from(source.job, folder)}
-    about["selection"] = attrs.asdict(asked, filter=lambda field, value: value != field.default)
+    about["selection"] = _chosen(asked) | _chosen(arrangement)
     incomplete = [
         f"Job {one.job.id} is {one.job.status}, so its result is partial."
         for one in (source, subtracted)
         if one and not one.job.result_available
     ]
     if file_format == "geojson":
-        features, values, warnings = sheets.features(result, query, reduce, other)
+        features, values, warnings = sheets.features(result, query, reduce, other, arrangement)
         warnings = [*incomplete, *warnings, *_about_crs(asked.crs)]
         about |= values | {"warnings": warnings}
         return _made(lambda stream: _write_geojson(stream, features, about, asked.crs), len(features), warnings)
-    sheet = sheets.sheet(result, query, reduce, other)
+    sheet = sheets.sheet(result, query, reduce, other, arrangement)
     sheet = attrs.evolve(sheet, about=about | sheet.about, warnings=[*incomplete, *sheet.warnings])
     write = _write_csv if file_format == "csv" else _write_workbook
     return _made(lambda stream: write(stream, sheet), sheet.count, sheet.warnings)
+
+
+def _chosen(choices: TableExport | Arrangement) -> dict[str, Any]:
+    return attrs.asdict(choices, filter=lambda field, value: value != field.default)
 
 
 def stored_csv(app: App, caller: Caller, job_id: str, path: str) -> TableFile:

@@ -9,6 +9,7 @@ import attrs
 
 from ..errors import Code, Failure
 from ..wording import list_first
+from .arrangement import AS_RANKED, Arrangement
 from .curves import check_size, curves_of
 from .nodes import is_list, is_map, materialise
 from .query import Answer, Reduce, answer, own_warnings, steps_left_out
@@ -35,13 +36,15 @@ class Sheet:
     series: int = 0  # So many of the last columns are series, and so hold none of a user's text.
 
 
-def sheet(result: Result, query: Query, reduce: Reduce, other: Result | None = None) -> Sheet:
+def sheet(
+    result: Result, query: Query, reduce: Reduce, other: Result | None = None, arrangement: Arrangement = AS_RANKED
+) -> Sheet:
     """The rows of the query's answer. If it does not reduce a table's series, they go side by side."""
     table = open_table(result, query)
     if not (isinstance(table.source, Records) or query.reduces):
         return _of_series([table], other and open_table(other, query, allow_missing=True), labelled=True)
     found = _answer(table, query, reduce, other)
-    rows = query.page(found.rows)
+    rows = query.page(arrangement.of(found.rows))
     header, cells = tabulate([_cells(row) for row in rows])
     return Sheet(header or ["id", "value"], cells, len(rows), found.about, found.warnings)
 
@@ -68,7 +71,7 @@ def stored_sheet(result: Result, path: str) -> Sheet:
 
 
 def features(
-    result: Result, query: Query, reduce: Reduce, other: Result | None = None
+    result: Result, query: Query, reduce: Reduce, other: Result | None = None, arrangement: Arrangement = AS_RANKED
 ) -> tuple[list[dict[str, Any]], dict[str, Any], list[str]]:
     """A GeoJSON feature for each row of the answer, what the values are, and the warnings."""
     table = open_table(result, query)
@@ -76,7 +79,7 @@ def features(
     if shapes.layout.schematic:
         raise Failure(Code.INVALID_ARGUMENT, "The model has no coordinates. Export a .csv or an .xlsx instead.")
     found = _answer(table, query, reduce, other)
-    rows = query.page(found.rows)
+    rows = query.page(arrangement.of(found.rows))
     kind = "LineString" if shapes.are_lines else "Point"
 
     def geometry(name: str) -> dict[str, Any] | None:

@@ -20,6 +20,10 @@ _LISTED_MAX = 8
 _LINE_CHARACTERS = 60
 
 
+class _Unrounded(float):
+    """A number that is shown with all of its digits."""
+
+
 @attrs.frozen
 class Figure:
     """One entry of a map."""
@@ -41,9 +45,8 @@ class Figure:
         """Whether it needs lines of its own, as a table or a sentence does."""
         parts = self.value if isinstance(self.value, list) else [self.value]
         is_sentence = isinstance(self.value, str) and bool(re.search(r"\n| .*\.$", self.value))
-        return (
-            is_sentence or any(isinstance(part, Mapping) for part in parts) or len(str(self.value)) > _LINE_CHARACTERS
-        )
+        has_entries = any(isinstance(part, Mapping) and part for part in parts)
+        return is_sentence or has_entries or len(str(self.value)) > _LINE_CHARACTERS
 
 
 def figures(values: Mapping[str, Any], unit: str = "") -> list[Figure]:
@@ -105,6 +108,17 @@ def text(value: Any, unit: str = "") -> str:
     return value
 
 
+def exactly(value: Any) -> Any:
+    """A value that is to be shown just as it is, with no digit rounded and no character that hides or turns text."""
+    if isinstance(value, Mapping):
+        return {exactly(name): exactly(part) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(exactly, value))
+    if isinstance(value, str):
+        return "".join(sign if sign.isprintable() or sign == "\n" else ascii(sign)[1:-1] for sign in value)
+    return _Unrounded(value) if isinstance(value, float) else value
+
+
 def _named(name: str, value: Any) -> str:
     words, unit = label(name)
     return f"{words if words == name else words[:1].lower() + words[1:]} {_listed(value, unit)}"
@@ -116,6 +130,8 @@ def _listed(value: Any, unit: str) -> str:
 
 def _number(value: float) -> str:
     """It keeps the seven digits that a series has, and a large number its decimals."""
+    if isinstance(value, _Unrounded):
+        return f"{value:.15g}"
     if isinstance(value, float) and not 1000 <= abs(value) < 1e15:
         return f"{value:.7g}"
     grouping = "," if abs(value) >= _GROUPED_FROM else ""

@@ -51,7 +51,7 @@ def page(visit: Visit) -> Response:
         worker=worker,
         chosen=job_words.chosen_arguments(job.request, visit.folder, _ARGUMENTS_COST_MAX),
         stored=_as_stored(job, visit.folder),
-        result=result and _overview(result),
+        result=result and _overview(result, is_sweep=job.sweep is not None),
         counts=_member_counts(job),
         members=_members(visit, found, result),
     )
@@ -76,17 +76,20 @@ def _as_stored(job: Job, folder: str | None) -> str:
     return json.dumps(stored, indent=2, ensure_ascii=False)
 
 
-def _overview(result: Result) -> dict[str, Any]:
+def _overview(result: Result, *, is_sweep: bool) -> dict[str, Any]:
     warnings = result.get("warnings", [])
     warnings = warnings if is_list(warnings) else [warnings]
     summary = _first(result.get("summary", {}))
+    summary = summary if isinstance(summary, dict) else {"summary": summary}
+    statistics = summary.pop("statistics", {}) if is_sweep else {}
     parts = list(contents.parts(result))
     names = result.names()
     files = set(result.files())
     more = [f"There are {len(warnings) - _LISTED_MAX:,} more warnings."] if len(warnings) > _LISTED_MAX else []
     return {
         "warnings": [*map(_first, window(warnings, 0, _LISTED_MAX)), *more],
-        "summary": summary if isinstance(summary, dict) else {"summary": summary},
+        "summary": summary,
+        "statistics": {name: row for name, row in statistics.items() if isinstance(row, dict)},
         "has_tables": any(contents.is_table(value) for _, value in parts),
         "has_map": result.layout() is not None,
         "others": [_other(path, value) for path, value in parts if not contents.is_table(value)],
@@ -98,7 +101,8 @@ def _overview(result: Result) -> dict[str, Any]:
 
 def _other(path: str, value: Any) -> Figure:
     *parents, name = map(label, steps_of(path))
-    return Figure(path, ": ".join([*map(str, parents), name.words]), _first(value), name.unit)
+    words = str(name) if is_map(value) else name.words  # The entries of a map do not repeat its unit.
+    return Figure(path, ": ".join([*map(str, parents), words]), _first(value), name.unit)
 
 
 def _first(value: Any) -> Any:

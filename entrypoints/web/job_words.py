@@ -10,6 +10,7 @@ from ...domain.arguments import plain
 from ...domain.jobs.job import Job, Request, Status
 from ...domain.labels import label
 from ...domain.results import provenance
+from ...domain.sweeps import design
 from ..bootstrap import catalogue
 from .figures import text
 
@@ -70,7 +71,17 @@ def chosen_arguments(request: Request, folder: str | None, budget: int) -> dict[
     """A request's arguments, without those that have their default."""
     defaults = _defaults().get(request.tool, {})
     arguments = provenance.without_nulls(provenance.arguments_of(request, folder, budget))
-    return {name: _without_unset(value) for name, value in arguments.items() if value != defaults.get(name)}
+    chosen = {name: _without_unset(value) for name, value in arguments.items() if value != defaults.get(name)}
+    if request.tool == design.TOOL and isinstance(shared := chosen.get("arguments"), dict):
+        chosen["arguments"] = _with_duration_in_words(chosen.get("tool", ""), shared)
+    return _with_duration_in_words(request.tool, chosen)
+
+
+def _with_duration_in_words(tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Its name states no unit. In Forebay's own calculations it is seconds, but in a team's it may be anything."""
+    if tool in _defaults() and type(arguments.get("duration")) is int:
+        return arguments | {"duration": text(arguments["duration"], "s")}
+    return arguments
 
 
 def _without_unset(value: Any) -> Any:

@@ -31,7 +31,7 @@ def _is_short(value: Any) -> bool:
 
 
 def _is_number(value: Any) -> bool:
-    return type(value) in (int, float)
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def _is_sparse_records(values: list[Any]) -> bool:
@@ -56,6 +56,7 @@ _environment = jinja2.Environment(
 _FILTERS: dict[str, Any] = {
     "case": job_words.case,
     "duration": figures.duration,
+    "exactly": figures.exactly,
     "figures": figures.figures,
     "job_title": job_words.title,
     "label": label,

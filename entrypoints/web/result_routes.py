@@ -29,10 +29,12 @@ def export(visit: Visit) -> Response:
     other = visit.viewer.opened(visit.caller, question.minus_job_id) if question.minus_job_id else None
     query = rows.selection(source.result, question)
     if query is None:
-        raise Failure(Code.NOT_FOUND, "No id contains that text, so there is nothing to export.")
+        raise Failure(Code.NOT_FOUND, "The table has none of those ids, so there is nothing to export.")
     asked = TableExport(**attrs.asdict(query, recurse=False))
-    file = table_files.file_of(source, other, visit.folder, asked, file_format)
-    name = f"{source.job.id[:8]}{query.data_path.replace('/', '-'):.100}.{file_format}"
+    file = table_files.file_of(source, other, visit.folder, asked, file_format, question.arrangement)
+    # A CSV file has no other place for this warning.
+    partial = "" if all(one.job.result_available for one in (source, other or source)) else "-partial"
+    name = f"{source.job.id[:8]}{query.data_path.replace('/', '-'):.100}{partial}.{file_format}"
     return StreamingResponse(file.content(), 200, attachment(name, file.size), "application/octet-stream")
 
 

@@ -65,6 +65,11 @@ def cookie_of(request: Request) -> str:
     return request.cookies.get(_cookie_name(request), "")
 
 
+def session_name(request: Request) -> str:
+    """It tells one signing in from the next, and lets nobody in."""
+    return digest_of(f"name of {cookie_of(request)}")[:16]
+
+
 def sign_in(sessions: Sessions, request: Request, secret: str, base: str, destination: str) -> Response:
     """Set the cookie, and hand the page its key in the fragment of its address, which is never sent anywhere."""
     key = secrets.token_urlsafe(32)

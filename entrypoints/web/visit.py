@@ -10,6 +10,7 @@ from ...domain.access import LOCAL, Caller, Grant, RoleTo
 from ...domain.results.writer import described
 from ..bootstrap.app import App
 from .rendering import render
+from .sign_in import session_name
 from .viewer.answers import Viewer
 
 _REFRESH_HEADER = "Forebay-Refresh"
@@ -45,6 +46,7 @@ class Visit:
         shared = {
             "base": self.base,
             "caller": self.caller,
+            "session": session_name(self.request),
             "role": self.grant.role,
             "is_team": self.caller != LOCAL,
             "folder": self.folder,

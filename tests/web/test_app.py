@@ -2,13 +2,12 @@
 
 import pytest
 from mcp import MCPError
-from mcp.client.extension import advertise
-from mcp.server.apps import APP_MIME_TYPE, EXTENSION_ID
+from mcp.server.apps import APP_MIME_TYPE
 from playwright.sync_api import expect
 
-from support.browser import PATIENCE_MS, app_bridge
+from support.browser import APPS, PATIENCE_MS, app_bridge
+from support.waiting import until
 
-APPS = [advertise(EXTENSION_ID, {"mimeTypes": [APP_MIME_TYPE]})]
 PRESSURES = {"data_path": "/nodes", "quantity": "pressure_m"}
 # The policy is the one that the extension prescribes for an App that lists no origins.
 HOST = """async ([html, args, result]) => {
@@ -108,6 +107,23 @@ def test_a_chart_of_two_jobs_opens_as_a_chart(plot, runs):
 def test_a_plot_that_the_viewer_has_no_view_for_is_shown_as_its_picture(plot, runs):
     frame = plot(job_id=runs.peak, data_path="/lowest_pressures", quantity="pressure_m", kind="series")
     expect(frame.get_by_role("img")).to_have_js_property("naturalWidth", 1100)
+
+
+def test_the_warnings_of_a_running_job_make_way_for_those_of_its_result(plot, client, tmp_path):
+    code = f"""
+import time
+context.publish({{"times_s": [0, 1], "levels_m": [1.5, 2.5]}})
+while not Path({str(tmp_path / "end")!r}).exists():
+    time.sleep(0.02)
+result = {{"times_s": [0, 1], "levels_m": [1.5, 9.5], "warnings": ["It overflows."]}}
+"""
+    job_id = client.submit("script", code=code)
+    until(lambda: client.job(job_id).get("partial_available"))
+    frame = plot(job_id=job_id, data_path="/levels_m", partial=True)
+    expect(frame.get_by_role("tab", name="Charts")).to_be_visible()
+    expect(frame.locator(".notice").first).to_contain_text("partial")
+    (tmp_path / "end").touch()
+    expect(frame.locator(".notice")).to_have_text(["The result warns: It overflows."])
 
 
 def test_a_refused_plot_says_why(plot, runs):

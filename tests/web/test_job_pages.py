@@ -4,9 +4,12 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import attrs
 from playwright.sync_api import expect
 
+from forebay.domain.access import LOCAL
 from forebay.domain.errors import Code
+from forebay.domain.writes import PREVIEW_LIFETIME, Preview
 from support.browser import start_ui
 from support.waiting import until
 
@@ -33,6 +36,10 @@ def test_an_empty_store_says_what_to_do_and_a_server_that_is_gone_is_noticed(sit
         expect(page.get_by_text("Nothing waits for approval")).to_be_visible()
         page.get_by_role("link", name="Investigations").click()
         expect(page.get_by_text("No investigations yet")).to_be_visible()
+        ui.suspend()  # As behind a broken network, a request is neither answered nor refused.
+        expect(page.get_by_role("alert")).to_contain_text("Forebay does not answer")
+        ui.resume()
+        expect(page.get_by_role("alert")).to_be_hidden()
         ui.terminate()
         expect(page.get_by_role("alert")).to_contain_text("Forebay does not answer")
 
@@ -125,12 +132,15 @@ def test_a_sweep_fills_in(page, client, tmp_path):
     expect(page.locator(".cell.running")).to_have_count(2)
     expect(page.locator("#members")).to_contain_text("2 of 5 members have ended")
     expect(page.locator(".rows tbody tr")).to_have_count(2)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="CSV").click()
+    assert download.value.suggested_filename.endswith("-members-partial.csv")
 
     (tmp_path / "go").touch()
     expect(page.get_by_role("heading", level=1)).to_contain_text("Succeeded")
     expect(page.locator(".cell.succeeded")).to_have_count(4)
-    expect(page.locator("#summary")).to_contain_text("Depth (m)")
-    expect(page.locator("#summary dt:text-is('Count') + dd")).to_have_text("4")
+    expect(page.locator("#statistics thead th")).to_contain_text(["Figure", "Count", "Mean"])
+    expect(page.locator("#statistics tbody tr > *")).to_contain_text(["Depth (m)", "4", "2.5"])
     page.locator(".cell.failed").click()
     expect(page.locator("#state")).to_contain_text("ZeroDivisionError")
 
@@ -146,6 +156,7 @@ def test_a_write_is_declined_and_then_approved(page, client):
     expect(page.locator(".write li")).to_have_text(["Demand factor 1.3", "Link P120; Status closed"])
     expect(page.locator(".write")).to_contain_text(MARKUP)
 
+    page.wait_for_load_state()  # The buttons need the page's script.
     page.get_by_role("button", name="Decline").click()
     expect(page.locator("#decision")).to_contain_text("local has declined it")
     refusal = client.refusal("save_simulation_scenario", **write)
@@ -155,6 +166,27 @@ def test_a_write_is_declined_and_then_approved(page, client):
     expect(page.locator("#decision")).to_contain_text("local has approved it")
     client.run("save_simulation_scenario", **write)
     expect(page.get_by_role("heading", level=1)).to_contain_text("Saved")
+
+
+def test_an_approval_shows_every_digit_and_character_and_goes_when_it_lapses(page, client, shared_site):
+    write = {"name": "Exact", "description": "P\u202e21", "changes": [{"demand_factor": 1.00000004}]}
+    digest = client.data("save_simulation_scenario", network="town.inp", **write)["preview_digest"]
+    page.goto(f"approvals/{digest}")
+    expect(page.locator(".write li")).to_have_text("Demand factor 1.00000004")
+    expect(page.locator(".write dt:text-is('Description') + dd")).to_have_text("P\\u202e21")
+
+    with shared_site.app().stores.main.transaction() as tx:
+        tx.lock_project(LOCAL.project)
+        preview = tx.record(Preview, LOCAL.project, digest)
+        tx.put(attrs.evolve(preview, made_at=preview.made_at - PREVIEW_LIFETIME))
+    expect(page.get_by_text("A preview lasts 24 hours")).to_be_visible()
+
+
+def test_durations_and_maps_of_ids_have_their_units(page, client):
+    page.goto(f"jobs/{client.run('run_simulation', network='town.inp', duration=5400)}")
+    expect(page.locator(".case")).to_have_text("duration 1 h 30 min")
+    page.goto(f"jobs/{client.run('script', code='result = dict(levels_m=dict(T1=2.5))')}")
+    expect(page.locator("#others dt")).to_have_text(["Levels (m)", "T1"])
 
 
 def test_a_finding_leads_to_its_evidence_and_the_report_has_the_same_labels(page, client):

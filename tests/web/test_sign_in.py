@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from forebay.domain.access import Caller, Role
-from support.browser import PATIENCE_MS, start_ui
+from support.browser import APPS, PATIENCE_MS, start_ui
 from support.site import TOWN, Site
 
 
@@ -103,6 +103,14 @@ def test_a_server_on_another_port_gets_no_cookie(page, signed_in):
         server.shutdown()
     assert set(seen) == {None}
     assert page.goto("").ok
+
+
+def test_a_link_from_elsewhere_cannot_replace_the_key(page, client, shared_site):
+    job_id = client.submit("hold", marks=shared_site.marks())
+    page.goto(f"jobs/{job_id}#key=wrong")
+    page.get_by_role("button", name="Cancel job").click()
+    page.get_by_role("button", name="Yes, cancel it").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Cancelled")
 
 
 @pytest.mark.parametrize(
@@ -200,3 +208,19 @@ def test_roles_and_ownership_are_those_of_the_tools(team):
     assert [analyst.change(f"{write}/{answer}").status_code for answer in ("approve", "decline")] == [403, 403]
     assert editor.change(f"{write}/approve").status_code == 200
     assert "editor has approved it" in analyst.get(write).text
+
+
+def test_the_app_works_over_http_and_shows_only_what_its_user_may_read(team):
+    url = team.base.removesuffix("/ui")
+    owner, other = (team.remote(url, team.member(user), extensions=APPS) for user in ("hal", "ida"))
+    worker = team.worker()
+    job_id = owner.run("echo", value=[{"id": "a", "depth_m": 1.5}])
+    worker.terminate()
+    worker.wait()
+
+    uri = owner.tools()["plot_calculation_result"].meta["ui"]["resourceUri"]
+    assert 'id="viewer"' in owner.portal.call(owner.client.read_resource, uri).contents[0].text
+    question = {"job_id": job_id, "data_path": "/value"}
+    assert owner.raw("view_calculation_result", **question).meta["io.forebay/view"]["rows"] == [["a", "1.5"]]
+    assert other.refusal("view_calculation_result", **question).code == "NOT_FOUND"
+    assert "view_calculation_result" not in team.remote(url, team.member("jo")).tools()

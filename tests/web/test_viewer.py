@@ -1,8 +1,10 @@
 """The map, the charts and the tables in a browser, held against what the tools say."""
 
 import csv
+import io
 import json
 import re
+import zipfile
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -17,6 +19,22 @@ COLOUR_AT_THE_MIDDLE = """canvas => {
   const [red, green, blue] = canvas.getContext("2d").getImageData(canvas.width / 2, canvas.height / 2, 1, 1).data;
   return `rgb(${red}, ${green}, ${blue})`;
 }"""
+BESIDE_A_RESERVOIR = """
+[RESERVOIRS]
+R 50
+[JUNCTIONS]
+J 45 1
+K 0 1
+[PIPES]
+P R J 10 100 100
+Q J K 900 100 100
+[COORDINATES]
+R 0 0
+J 0 1
+K 900 0
+[OPTIONS]
+Units LPS
+"""
 PUBLISHES = """
 import time
 from datetime import datetime
@@ -39,6 +57,12 @@ def rows(client, job_id, **selection):
     return client.data("query_calculation_result", job_id=job_id, **selection)
 
 
+def exported(page):
+    with page.expect_download() as download:
+        page.get_by_role("link", name="CSV").click()
+    return list(csv.DictReader(Path(download.value.path()).read_text(encoding="utf-8").splitlines()))
+
+
 def find(page, name):
     page.get_by_label("Find an id").fill(name)
     page.keyboard.press("Enter")
@@ -47,6 +71,8 @@ def find(page, name):
 def test_the_summary_is_in_words_and_units_and_comes_after_the_warnings(page, client, runs):
     overview = client.read(runs.peak)
     summary = overview["summary"]
+    held = []
+    page.route("**/viewer.js", lambda route: held.append(route))  # The click below comes before the viewer is there.
     page.goto(f"jobs/{runs.peak}")
     expect(page.locator("#warnings p")).to_have_text(overview["warnings"])
     expect(page.locator("#summary dl > div").first.locator("> *")).to_have_text(
@@ -58,6 +84,7 @@ def test_the_summary_is_in_words_and_units_and_comes_after_the_warnings(page, cl
     )
     assert not any("_" in words for words in page.locator("#summary dt").all_text_contents())
     page.locator("[data-element]").first.click()
+    until(lambda: page.title() and held)[0].continue_()
     expect(page.locator(".picked h2")).to_have_text(f"Junction {summary['min_consumer_pressure_node']}")
 
 
@@ -150,15 +177,47 @@ def test_a_table_filters_sorts_and_exports_as_the_query_does(page, client, runs)
     assert len(expected) > 2
     ids = page.locator(".rows td:first-child")
     expect(ids).to_have_text(list(expected))
-    with page.expect_download() as download:
-        page.get_by_role("link", name="CSV").click()
-    exported = csv.DictReader(Path(download.value.path()).read_text(encoding="utf-8").splitlines())
-    assert [(row["id"], float(row["value"])) for row in exported] == list(expected.items())
+    assert [(row["id"], float(row["value"])) for row in exported(page)] == list(expected.items())
 
     page.get_by_role("button", name="Id", exact=True).click()
     expect(ids).to_have_text(sorted(expected, key=lambda name: int(name[1:])))
+    assert [row["id"] for row in exported(page)] == ids.all_text_contents()
     page.get_by_label("Id contains").fill("nothing")
     expect(page.get_by_text("No row matches")).to_be_visible()
+
+
+def test_records_are_sorted_by_the_column_that_was_clicked_also_beside_a_difference(page, client):
+    first, second = (
+        client.run("echo", value=[{"id": name, "depth_m": depth} for name, depth in zip("abc", depths, strict=True)])
+        for depths in ([1, 2, 3], [0, 5, 3])
+    )
+    page.goto(f"jobs/{first}")
+    page.get_by_label("Subtract").select_option(second)
+    ids = page.locator(".rows td:first-child")
+    expect(ids).to_have_text(list("bca"))
+    for order in ("abc", "cba"):
+        page.get_by_role("button", name="Depth (m)").click()
+        expect(ids).to_have_text(list(order))
+        assert [row["id"] for row in exported(page)] == list(order)
+
+
+def test_thousands_of_rows_that_were_found_by_id_go_into_a_workbook(page, client):
+    job_id = client.run("script", code="result = {'rows': [{'id': f'JUNCTION-{n}', 'x': n} for n in range(3000)]}")
+    question = json.dumps({"data_path": "/rows", "find": "junction"})
+    reply = page.request.get(f"jobs/{job_id}/export", params={"question": question, "format": "xlsx"})
+    with zipfile.ZipFile(io.BytesIO(reply.body())) as workbook:
+        assert b"JUNCTION-2999" in workbook.read("xl/worksheets/sheet1.xml")
+        assert b'"id_contains": "junction"' in workbook.read("xl/worksheets/sheet2.xml")
+
+
+def test_a_reservoir_does_not_hide_the_low_pressure_beside_it(page, client, shared_site):
+    (shared_site.folder / "beside.inp").write_text(BESIDE_A_RESERVOIR)
+    page.goto(f"jobs/{client.run('run_simulation', network='beside.inp')}")
+    expect(page.get_by_label("Key")).to_contain_text("under 14(1)")
+    find(page, "J")
+    canvas = page.get_by_role("application", name="Map")
+    expect(page.locator(".picked h2")).to_have_text("Junction J")
+    until(lambda: canvas.evaluate(COLOUR_AT_THE_MIDDLE) == "rgb(193, 18, 31)")
 
 
 def test_a_refused_selection_hides_the_rows_of_the_one_before(page, runs):
@@ -186,6 +245,11 @@ def test_records_are_mapped_and_a_picked_one_shows_its_row(page, client):
     job_id = client.run("analyze_fire_flow", network="town.inp", needed_flow_lps=25)
     page.goto(f"jobs/{job_id}")
     expect(page.locator(".caption")).to_have_text("Available flow (L/s)")
+    # No hydrant that fails has the colour of one that passes.
+    key = page.get_by_label("Key").locator("li")
+    expect(key).to_contain_text(["under 12.5", "12.5 to 25", "25 to 37.5"])
+    short = sum(int(count.strip("()")) for count in key.locator(".aside").all_text_contents()[:2])
+    assert short == len(rows(client, job_id, data_path="/hydrants", quantity="available_flow_lps", below=25)) > 0
     page.get_by_label("Colour by").select_option(label="Passes")
     expect(page.get_by_label("Key")).to_contain_text(f"no({client.read(job_id)['summary']['failing']})")
     find(page, "J221")
@@ -258,3 +322,27 @@ def test_a_chart_grows_while_its_job_runs(page, client, tmp_path):
     (tmp_path / "end").touch()
     expect(page.locator("#warnings p")).to_have_count(0)
     until(lambda: last_date() == "2020-03-31")
+
+
+def test_a_running_job_is_followed_when_it_is_laid_over_one_that_has_ended(page, client, tmp_path):
+    code = PUBLISHES.format(folder=str(tmp_path))
+    ended = client.run("script", code=code.replace('((2, "more"), (3, "end"))', "()").replace("so_far(4)", "so_far(2)"))
+    running = client.submit("script", code=code)
+    until(lambda: client.job(running).get("partial_available"))
+    page.goto(f"jobs/{ended}")
+    page.get_by_label("Overlay").select_option(running)
+    expect(page.locator("#viewer .warning", has_text="is running")).to_be_visible()
+    for name in ("more", "end"):
+        (tmp_path / name).touch()
+    expect(page.locator("#viewer .warning", has_text="is running")).to_be_hidden()
+
+
+def test_ten_years_have_several_dates_on_a_phone(page, client):
+    code = PUBLISHES.format(folder="").replace('((2, "more"), (3, "end"))', "()").replace("so_far(4)", "so_far(120)")
+    job_id = client.run("script", code=code.replace("2020, 1, 1", "2015, 1, 2"))
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.add_init_script(
+        "written = new Set(); CanvasRenderingContext2D.prototype.fillText = (text) => written.add(text)"
+    )
+    page.goto(f"jobs/{job_id}")
+    until(lambda: {"2016", "2020", "2024"} <= set(page.evaluate("() => [...written]")))

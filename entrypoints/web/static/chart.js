@@ -173,7 +173,7 @@ export class Chart {
 
   #drawAxes(context, scale) {
     context.fillStyle = "#e6ebef";
-    const offered = this.axis.ticks(...this.#range, Math.max((this.right - this.left) / 70, 3));
+    const offered = this.axis.ticks(...this.#range, Math.max((this.right - this.left) / 70, 5));
     const needed = 12 + Math.max(...offered.map(({ text }) => context.measureText(text).width));
     const stride = offered.length > 1 ? Math.ceil(needed / (this.#pixelOf(offered[1].at) - this.#pixelOf(offered[0].at))) : 1;
     const xTicks = offered.filter((_, place) => place % stride === 0);

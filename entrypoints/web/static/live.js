@@ -3,16 +3,19 @@ import { poll } from "./polling.js";
 import { showTrouble } from "./server.js";
 
 const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+const PATIENCE_MS = 15000; // A server behind a broken network refuses nothing: it only never answers.
 let latestRefresh = 0;
 let freshAt = new Date();
 
 export function keepLive() {
-  poll(refresh);
+  // The address of a problem can be that of an export, which must not be made again and again.
+  if (document.body.dataset.version !== "problem") poll(refresh);
 }
 
 export async function refresh() {
   const number = ++latestRefresh;
-  const response = await fetch(location.href, { headers: { "Forebay-Refresh": "1" } }).catch(() => null);
+  const options = { headers: { "Forebay-Refresh": "1" }, signal: AbortSignal.timeout(PATIENCE_MS) };
+  const response = await fetch(location.href, options).catch(() => null);
   const html = await response?.text().catch(() => null);
   if (number !== latestRefresh) return;
   if (html == null || response.status >= 500) {

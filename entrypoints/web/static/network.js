@@ -121,9 +121,11 @@ export class Network {
     const spacing = this.spacing * frame.scale;
     const radius = Math.min(Math.max(spacing / 4.5, 1.3), 5.5);
     const thickness = Math.min(Math.max(spacing / 9, 0.9), 2.4);
-    // A few coloured things must not be lost in a large network.
-    const areFew = colouring.bands.filter((band) => band >= 0).length <= FEW_MAX;
-    const colouredRadius = areFew ? Math.max(radius, 5.5) : radius;
+    // A few coloured things, or the few of one colour, must not be lost in a large network.
+    const counts = colouring.colours.map((_, band) => colouring.bands.filter((one) => one === band).length);
+    const areFew = counts.reduce((sum, count) => sum + count) <= FEW_MAX;
+    const isRare = (band) => counts[band] <= FEW_MAX;
+    const radiusOf = (band) => (isRare(band) ? Math.max(radius, areFew ? 5.5 : 3) : radius);
     const hasLines = visible.some((thing) => thing.isLine);
 
     const paths = new Map();
@@ -135,23 +137,28 @@ export class Network {
       if (!paths.has(order)) paths.set(order, { path: new Path2D(), band, thing });
       const { path } = paths.get(order);
       if (thing.isLine) this.#addLine(path, thing, frame);
-      else this.#addDot(path, frame.pixelOf(thing.middle), band < 0 ? radius / (hasLines ? 2 : 1) : colouredRadius);
+      else this.#addDot(path, frame.pixelOf(thing.middle), band < 0 ? radius / (hasLines ? 2 : 1) : radiusOf(band));
     }
-    for (const [, { path, band, thing }] of [...paths].sort(([one], [other]) => one - other)) {
+    const paintPath = ({ path, band, thing }) => {
       context.strokeStyle = context.fillStyle = colouring.colours[band] ?? NO_VALUE_COLOUR;
       context.lineWidth = band >= 0 && areFew ? 5 : thickness * thing.width * (band < 0 ? 0.7 : 1.3);
       if (thing.isLine) context.stroke(path);
       else context.fill(path);
       if (!thing.isLine && band >= 0 && areFew) Object.assign(context, { strokeStyle: "#1f2933", lineWidth: 1 }).stroke(path);
+    };
+    const ordered = [...paths].sort(([one], [other]) => one - other).map(([, path]) => path);
+    // The topmost dots go over the landmarks too if they are rare, since low pressures often lie beside a tank or a pump.
+    const rareDots = ordered.slice(ordered.findLastIndex(({ band, thing }) => thing.isLine || !isRare(band)) + 1);
+    ordered.filter((path) => !rareDots.includes(path)).forEach(paintPath);
+    for (const thing of visible.filter(({ symbol }) => symbol !== null)) {
+      paintSymbol(context, frame.pixelOf(thing.middle), thing.symbol, radius + 4, colouring.colours[bandOf(thing)]);
     }
+    rareDots.forEach(paintPath);
 
     const rings = new Path2D();
     for (const thing of visible) {
       const isNoted = thing.set === colouring.set && colouring.noted.has(thing.position);
       if (isNoted) this.#addDot(rings, frame.pixelOf(thing.middle), radius + 2);
-      if (thing.symbol !== null) {
-        paintSymbol(context, frame.pixelOf(thing.middle), thing.symbol, radius + 4, colouring.colours[bandOf(thing)]);
-      }
     }
     Object.assign(context, { strokeStyle: "#1f2933", lineWidth: 1.2 });
     context.stroke(rings);

@@ -27,22 +27,27 @@ if (log) followLog(log);
 const root = document.getElementById("viewer");
 if (root) showResult(root);
 
-async function showResult(root) {
+function showResult(root) {
+  const opening = openResult(root);
+  // A large network takes a moment to open, and a click in the summary must not be lost meanwhile.
+  document.addEventListener("click", async (event) => {
+    const { element, kind } = event.target.dataset;
+    if (!element) return;
+    (await opening)?.find(element, kind);
+    root.scrollIntoView({ block: "nearest" });
+  });
+}
+
+async function openResult(root) {
   const { openViewer } = await import("./viewer.js");
   const address = (route, question) => `${root.dataset.job}/${route}?question=${encodeURIComponent(JSON.stringify(question))}`;
-  const viewer = await openViewer(root, {
+  return openViewer(root, {
     ask: (question) => request(address("view", question)),
     exportLink: (question, format) => `${address("export", question)}&format=${format}`,
     jobLink: (id) => `${document.body.dataset.base}/jobs/${encodeURIComponent(id)}`,
     opening: viewInAddress(),
     // The address holds what is shown, so that it survives a reload and can be sent to a colleague.
     remember: (view) => history.replaceState(null, "", `?view=${encodeURIComponent(JSON.stringify(view))}`),
-  });
-  document.addEventListener("click", (event) => {
-    const { element, kind } = event.target.dataset;
-    if (!element) return;
-    viewer?.find(element, kind);
-    root.scrollIntoView({ block: "nearest" });
   });
 }
 

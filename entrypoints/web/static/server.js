@@ -1,13 +1,21 @@
 // The page's requests to its server.
 
 const KEY_NAME = "forebay-key";
+const SESSION_NAME = "forebay-session";
 let hasLastingTrouble = false;
 
-/** Signing in hands the page its key for changes in the address. It moves to storage, which only this origin can read. */
+/**
+ * Signing in hands the page its key for changes in the address. It moves to storage, which only this origin can read.
+ * Any site can link to such an address, so only the first key of a session counts.
+ */
 export function takeKey() {
   const key = location.hash.match(/^#key=([\w-]+)$/)?.[1];
   if (!key) return;
-  localStorage.setItem(KEY_NAME, key);
+  const { session } = document.body.dataset;
+  if (localStorage.getItem(SESSION_NAME) !== session) {
+    localStorage.setItem(KEY_NAME, key);
+    localStorage.setItem(SESSION_NAME, session);
+  }
   history.replaceState(null, "", location.pathname + location.search);
 }
 

@@ -30,6 +30,7 @@ export class View {
     this.viewer = viewer;
     this.host = viewer.host;
     this.name = name;
+    this.isOpen = viewer.contents.is_open;
     this.tables = viewer.contents.tables.filter(this.constructor.suits).sort(this.constructor.order);
     const isKnown = this.tables.some((table) => table.path === selection?.data_path);
     this.selection = isKnown ? selection : this.firstSelection(this.tables[0]);
@@ -67,10 +68,9 @@ export class View {
     return this.change({});
   }
 
-  /** Asks again for a job that is running. Returns false once it has ended. */
+  /** Asks again if a job that is shown was still running when it last asked. */
   async refresh() {
-    await this.load({ quietly: true });
-    return this.isOpen;
+    if (this.isOpen) await this.load({ quietly: true });
   }
 
   /** One question is under way at a time, and of those that come up meanwhile only the last is asked. */

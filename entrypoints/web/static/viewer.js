@@ -25,6 +25,7 @@ export async function openViewer(root, host) {
 class Viewer {
   #views = {};
   #tabs = {};
+  #heading = element("div");
   #panel = element("div", { role: "tabpanel" });
   #current;
 
@@ -40,15 +41,27 @@ class Viewer {
       };
       this.#tabs[name] = element("button", { role: "tab", onclick: () => this.show(name), onkeydown }, VIEWS[name].title);
     }
-    fill(
-      root,
-      host.isEmbedded ? [element("h2", {}, contents.title), ...contents.warnings.map((text) => notice("warning", text))] : [],
-      element("div", { class: "tabs", role: "tablist" }, Object.values(this.#tabs)),
-      this.#panel,
-    );
+    if (host.isEmbedded) this.#drawHeading();
+    fill(root, this.#heading, element("div", { class: "tabs", role: "tablist" }, Object.values(this.#tabs)), this.#panel);
     if (names.includes(host.opening?.view)) this.show(host.opening.view, host.opening.selection);
     else this.show(names[0]);
-    if (contents.is_open) poll(() => this.#current.refresh());
+    poll(() => this.#refresh());
+  }
+
+  #drawHeading() {
+    const { title, warnings } = this.contents;
+    fill(this.#heading, element("h2", {}, title), warnings.map((text) => notice("warning", text)));
+  }
+
+  /** The web page keeps the result's warnings up to date itself. In a host, that falls to the viewer. */
+  async #refresh() {
+    if (this.host.isEmbedded && this.contents.is_open) {
+      // If this fails, so does the view's own question, which says why.
+      const { warnings, is_open } = await this.host.ask({ show: "contents" }).catch(() => this.contents);
+      Object.assign(this.contents, { warnings, is_open });
+      this.#drawHeading();
+    }
+    await this.#current.refresh();
   }
 
   /** Shows a view. Each keeps its own selection while another is shown. */

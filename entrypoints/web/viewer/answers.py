@@ -52,9 +52,8 @@ class Viewer:
             "cells": lambda: cell_map.picture(source, question, other),
             "rows": lambda: rows.page(source, question, other),
         }
-        return {"warnings": [], "is_open": any(one.job.open for one in (source, other or source, *overlaid))} | views[
-            question.show
-        ]()
+        is_open = any(one.job.open for one in (source, other or source, *overlaid))
+        return {"warnings": [], "is_open": is_open} | views[question.show]()
 
     def opened(self, caller: Caller, job_id: str) -> Computed:
         """A job's whole or partial result. Raises `Failure` if it has none."""

@@ -38,8 +38,7 @@ def picture(source: Computed, question: Question, other: Computed | None) -> dic
                 step = min(question.step, len(days) - 1)
             query = attrs.evolve(query, at=days[step], start=None, end=None)
             moment |= {"step": step, "time": timeline.words(days[step])}
-    bands = question.bands or (None if question.limit_line is None else [question.limit_line])
-    described, warnings = cells.cell_map(source, query, bands, other)
+    described, warnings = cells.cell_map(source, query, question.colour_limits, other)
     image = images.drawn(Image("image/png", picture_bytes(described), drawn=False))
     own = own_warnings(source.result)
     return moment | {

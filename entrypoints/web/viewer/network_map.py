@@ -63,10 +63,9 @@ def colouring(source: Computed, question: Question, other: Computed | None) -> d
     page = query.page(found.rows)
     rows = [row for row in page if row["value"] is not None and placed.positions[row["id"]]]
     numbers = [float(row["value"]) for row in rows]
-    asked_bands = question.bands or (None if question.limit_line is None else [question.limit_line])
-    limits, colours = _bands(found, numbers, asked_bands, other)
+    limits, colours = _bands(found, numbers, question.colour_limits, other)
     words = _band_words(limits)
-    if other is None and not asked_bands and _is_flag(found):
+    if other is None and not question.colour_limits and _is_flag(found):
         limits, colours, words = [1.0], "amount", ["no", "yes"]
     counts = Counter(map(partial(bisect_right, limits), numbers))
 

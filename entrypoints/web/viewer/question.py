@@ -6,6 +6,7 @@ import attrs
 
 from ....domain.arguments import argument
 from ....domain.errors import Code, Failure
+from ....domain.results.arrangement import Arrangement
 from ....domain.results.reader import Result
 from ....domain.results.selection import Query
 from ....domain.results.tables import Records, open_table
@@ -28,6 +29,15 @@ class Question(Query):
     @property
     def query(self) -> Query:
         return Query(**{name: getattr(self, name) for name in attrs.fields_dict(Query)})
+
+    @property
+    def arrangement(self) -> Arrangement:
+        return Arrangement(self.find, self.sort_by, self.descending)
+
+    @property
+    def colour_limits(self) -> tuple[float, ...] | None:
+        """On a map, a limit line is the one limit between two colours."""
+        return self.bands or (None if self.limit_line is None else (self.limit_line,))
 
 
 def query_of(question: Question, result: Result) -> Query:

@@ -1,6 +1,5 @@
 """A page of a table's rows, as the query filters and ranks them."""
 
-import re
 from typing import Any
 
 import attrs
@@ -23,16 +22,14 @@ _COMPARED = {"own_value": "This job", "other_value": "Other job"}
 
 
 def selection(result: Result, question: Question) -> Query | None:
-    """The query for all of a question's rows, or None if no id contains its text. Exports use it too."""
+    """The query for all of a question's rows, or None if the table has none of its ids. Exports use it too."""
     query = attrs.evolve(query_of(question, result), limit=None, offset=0)
     table = open_table(result, query, allow_missing=True)
     if isinstance(table.source, Records) and not (query.filters or query.minus_job_id):
-        quantity = question.sort_by if question.sort_by in table.quantities else None
-        query = attrs.evolve(query, quantity=quantity, descending=query.descending and quantity is not None)
-    if not (question.find or question.ids):
+        query = attrs.evolve(query, quantity=None, descending=False)  # Records keep their order until they are sorted.
+    if not question.ids:
         return query
-    ids = tuple(name for name in table.ids if question.find.casefold() in name.casefold())
-    return attrs.evolve(query, ids=ids) if ids else None
+    return attrs.evolve(query, ids=tuple(table.ids)) if table.ids else None
 
 
 def page(source: Computed, question: Question, other: Computed | None) -> dict[str, Any]:
@@ -40,9 +37,7 @@ def page(source: Computed, question: Question, other: Computed | None) -> dict[s
     if query is None:
         return {"title": "", "columns": [], "rows": [], "total": 0}
     found = answer(source.result, query, reduce, other and other.result)
-    rows = found.rows
-    if question.sort_by not in (None, "value", found.about["quantity"]):
-        rows = _sorted([flat(row) for row in rows], question.sort_by or "", question.descending)
+    rows = question.arrangement.of(found.rows)
     shown = [flat(row) for row in rows[question.offset :][: min(question.limit or _ROWS_MAX, _ROWS_MAX)]]
     columns = _columns(found, shown, is_difference=other is not None)
     is_plain = found.about["quantity"] is None or (isinstance(found.table.source, Records) and other is None)
@@ -91,17 +86,3 @@ def _columns(found: Answer, rows: list[dict[str, Any]], *, is_difference: bool) 
         elif not source.have_ids:
             columns["id"] = columns.pop("index", "Row")
     return columns
-
-
-def _sorted(rows: list[dict[str, Any]], column: str, descending: bool) -> list[dict[str, Any]]:
-    """For a column that the query does not rank by. P9 comes before P10, and empty cells come last."""
-
-    def order(row: dict[str, Any]) -> tuple[float, list[Any]]:
-        value = row[column]
-        if type(value) in (int, float, bool):
-            return value, []
-        pieces = re.split(r"([0-9]{1,18})", text(value).casefold())
-        return 0, [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
-
-    filled = [row for row in rows if row.get(column) is not None]
-    return sorted(filled, key=order, reverse=descending) + [row for row in rows if row.get(column) is None]
