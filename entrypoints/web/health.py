@@ -38,7 +38,7 @@ def worker(app: App, project: str, has_open_jobs: bool) -> WorkerHealth:
         starts_on_demand = project == PERSONAL.name and app.settings.autostart_worker
         if starts_on_demand and not has_open_jobs:
             return WorkerHealth("idle", "No worker is needed now")
-        advice = "Jobs wait until somebody runs `forebay worker`"
+        advice = "Jobs wait until somebody runs “forebay worker”"
         advice += ", or an agent asks for one of them." if starts_on_demand else "."
         return WorkerHealth("bad", "No worker is running", f"{advice} They are shown as they were last recorded.")
     if silence := silent_worker(app.stores.main):

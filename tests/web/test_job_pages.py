@@ -36,6 +36,7 @@ def test_an_empty_store_says_what_to_do_and_a_server_that_is_gone_is_noticed(sit
         expect(page.get_by_text("Nothing waits for approval")).to_be_visible()
         page.get_by_role("link", name="Investigations").click()
         expect(page.get_by_text("No investigations yet")).to_be_visible()
+        page.wait_for_load_state()  # It takes the script of the page to notice anything.
         ui.suspend()  # As behind a broken network, a request is neither answered nor refused.
         expect(page.get_by_role("alert")).to_contain_text("Forebay does not answer")
         ui.resume()
@@ -247,6 +248,13 @@ def test_looking_changes_nothing_and_starts_no_worker(site, browser):
         assert page.request.get(f"{ui.base}/{investigation}/report").status == 400
         assert list(store.iterdump()) == before
     until(lambda: site.processes() == [ui])
+
+
+def test_no_heading_of_the_list_is_broken_in_a_small_window(page, runs):
+    page.set_viewport_size({"width": 1000, "height": 700})
+    page.goto("")
+    lines = "th => { const range = new Range(); range.selectNodeContents(th); return range.getClientRects().length }"
+    assert page.get_by_role("columnheader", name="Submitted").evaluate(lines) == 1
 
 
 def test_no_page_is_wider_than_a_phone(page, client, runs):
