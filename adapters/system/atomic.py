@@ -102,7 +102,8 @@ def sync(path: Path) -> None:
     """Wait until a file's content, or a folder's list of names, is on the disk."""
     if sys.platform == "win32" and path.is_dir():
         return  # A folder cannot be opened there. NTFS logs its changes in order, and a file's sync writes that log.
-    descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+    # Windows syncs only what is open for writing. Without O_BINARY, opening it so would cut off a last byte of 0x1A.
+    descriptor = os.open(path, os.O_RDWR | os.O_BINARY if sys.platform == "win32" else os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -206,3 +206,10 @@ def test_settings_saved_by_powershell_are_read_and_a_mangled_path_is_named(tmp_p
             settings.load(given)
     with fails(Code.INVALID_ARGUMENT, match="at most 150"):
         settings.load({"FOREBAY_HOME": "C:" + "\\folder" * 30})
+
+
+def test_a_sync_keeps_a_last_byte_that_once_meant_the_end_of_a_text(tmp_path):
+    file = tmp_path / "file"
+    file.write_bytes(b"data\x1a")
+    atomic.sync(file)
+    assert file.read_bytes() == b"data\x1a"
