@@ -3,7 +3,6 @@
 import contextlib
 import math
 import os
-import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -14,7 +13,7 @@ import grpc
 from ...domain.errors import Code, Effect, Failure
 from ...domain.sessions.connection import CallFault, Endpoint, unanswered
 from ...domain.sessions.records import ProcessId
-from ..system.children import as_typed
+from ..system.children import as_typed, find_program
 from . import discovery, grpc_channel, releases
 from .application import POLL_S, ResInsight
 
@@ -40,7 +39,7 @@ class Launcher:
         return self._verify(port, process, None, self.call_timeout_s)
 
     def launch(self) -> ResInsight:
-        program = shutil.which(self.executable)
+        program = find_program(self.executable)
         if program is None:
             raise Failure(
                 Code.LAUNCH_FAILED,

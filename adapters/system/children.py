@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -19,22 +20,19 @@ if sys.platform == "win32":
 
     _PLAIN_WORD = re.compile(r"[\w.+\-:\\/]+")
 
-    def _found(program: str) -> str:
+    def _find(program: str) -> str | None:
         """Windows would look in the working directory first, where a caller's file could take a program's place."""
-        if Path(program).name != program:
-            return program
-        endings = os.environ.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").lower().split(";")
-        names = [program] if Path(program).suffix.lower() in endings else [program + ending for ending in endings]
-        folders = (folder for folder in map(Path, os.get_exec_path()) if folder.is_absolute())
-        for file in (folder / name for folder in folders for name in names):
-            if os.path.isfile(file):  # noqa: PTH113  (Path's raises for a folder that cannot be read.)
-                return str(file)
-        raise FileNotFoundError(errno.ENOENT, "it is not on PATH")
+        endings = [ending for ending in os.environ.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").lower().split(";") if ending]
+        names = [program + ending for ending in endings]
+        if Path(program).suffix:
+            names.insert(0, program)
+        if Path(program).name == program:
+            folders = (Path(folder.strip('"')) for folder in os.get_exec_path())
+            names = [str(folder / name) for folder in folders if folder.is_absolute() for name in names]
+        return next(filter(os.path.isfile, names), None)
 
     def _batch_line(file: str, arguments: Sequence[str]) -> str:
         """Only cmd.exe can run a batch file. Between quotes it still acts on `%`, a quote and the end of a line."""
-        if not Path(file).is_file():
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
         if unsafe := next((word for word in (file, *arguments) if re.search(r'["%\r\n\0\x1a]', word)), None):
             raise OSError(errno.EINVAL, f'a batch file cannot be given ", % or a line break, as in {unsafe!r:.200}')
         words = " ".join([f'"{file}"', *map(_quoted, arguments)])
@@ -72,10 +70,17 @@ def without_launcher(command: Sequence[str], environment: Mapping[str, str]) -> 
     return list(command), dict(environment)
 
 
+def find_program(program: str) -> str | None:
+    """The file that a program's name or path stands for, if there is one."""
+    return _find(program) if sys.platform == "win32" else shutil.which(program)
+
+
 def command_line(command: Sequence[str]) -> Sequence[str] | str:
     """What to give `Popen`, so that the program gets each argument as it is. Raises `OSError` if it cannot."""
     if sys.platform == "win32":
-        program = _found(command[0])
+        program = _find(command[0])
+        if program is None:
+            raise FileNotFoundError(errno.ENOENT, "there is no such file, and it is not on PATH")
         file = os.path.abspath(program)  # noqa: PTH100  (It drops trailing dots, as Windows will.)
         return _batch_line(file, command[1:]) if file.lower().endswith((".bat", ".cmd")) else [program, *command[1:]]
     return command

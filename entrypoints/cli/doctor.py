@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from ...adapters.system.children import find_program
 from ...domain.access import LOCAL
 from ...domain.arguments import parse
 from ...domain.errors import Code, Failure
@@ -81,7 +82,7 @@ def _worker(app: App) -> str:
 def _tools(app: App) -> str:
     found = build_dispatcher(ToolContext(app, Path.cwd()), long_lived=True).tools.values()
     for name, program in catalogue.programs(app.settings).items():
-        if not shutil.which(program):
+        if not find_program(program):
             raise Failure(Code.NOT_FOUND, f"{name} runs {program}, which is not on PATH.")
     return f"{len(found)}, of which {sum(one.toolset == 'custom' for one in found)} are your own"
 
@@ -111,7 +112,7 @@ def _resinsight(app: App) -> str:
     if not find_spec("rips"):
         return "not installed (optional: the extra `resinsight`)"
     executable = app.settings.resinsight_executable
-    program = shutil.which(executable)
+    program = find_program(executable)
     if program is None:
         return f"can attach, but not launch: {executable} is not on PATH (optional)"
     return f"{program}, version {matching_version(program, app.settings)}"

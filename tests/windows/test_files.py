@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from forebay.adapters.system import atomic, paths, uptime, windows
-from forebay.adapters.system.children import command_line
+from forebay.adapters.system.children import command_line, find_program
 from forebay.adapters.system.removal import remove
 from forebay.domain.errors import Code
 from forebay.entrypoints import job_files, settings
@@ -84,6 +84,18 @@ def test_a_file_in_the_working_folder_does_not_take_a_programs_place(tmp_path, m
     assert str(tmp_path / "case/other.bat") in command_line([r".\other.bat"])
     with pytest.raises(FileNotFoundError, match="not on PATH"):
         command_line(["other"])
+
+
+def test_a_program_is_found_as_cmd_would_find_it_and_a_batch_file_by_any_spelling(tmp_path, monkeypatch):
+    file = tmp_path / "my tools/solver.bat"
+    file.parent.mkdir()
+    file.touch()
+    monkeypatch.setenv("PATH", f'"{file.parent}";')
+    monkeypatch.setenv("PATHEXT", ".EXE;.BAT;")
+    assert find_program("solver") == find_program(str(file.with_suffix(""))) == str(file)
+    for spelling in ("solver", "SOLVER.BAT", f"{file} ", f"{file}. "):
+        with pytest.raises(OSError, match="cannot be given"):
+            command_line([spelling, "%PATH%"])
 
 
 def test_a_declared_program_works_in_the_copy_of_a_folder(shared_site):
