@@ -35,8 +35,8 @@ class WorkerReport:
         return (
             f"The worker (process {self.pid} on {self.host}) has not reported for "
             f"{(now - self.seen_at).total_seconds():.0f} s, and until it does no job starts and no result is stored. "
-            f"If it is suspended, resume it with `kill -CONT {self.pid}`. If the store's disk is full, free some "
-            "space. Otherwise kill it, so that another can start."
+            "If that process is suspended, resume it. If the store's disk is full, free some space. Otherwise end "
+            "the process, so that another worker can start."
         )
 
 

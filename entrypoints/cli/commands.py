@@ -64,7 +64,7 @@ def _serve_stdio(folder: Path) -> None:
 
 @forebay.command()
 def worker() -> None:
-    """Run jobs, in the foreground. SIGTERM lets the running ones finish first."""
+    """Run jobs, in the foreground. Ctrl+C or SIGTERM lets the running ones finish first."""
     from ..worker.loop import run_in_foreground
 
     logs.start()

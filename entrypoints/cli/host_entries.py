@@ -2,7 +2,6 @@
 
 import os
 import sys
-import sysconfig
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import attrs
 import click
 
 from .. import settings
+from ..own_command import own_command
 from ..settings import Settings
 
 Entry = dict[str, Any]
@@ -34,11 +34,9 @@ class Server:
     @classmethod
     def here(cls, folder: Path) -> "Server":
         current = settings.load()
-        script = Path(sysconfig.get_path("scripts"), "forebay.exe" if sys.platform == "win32" else "forebay")
-        program = [str(script)] if script.exists() else [sys.executable, "-m", "forebay.entrypoints"]
         secrets = [name for name in _setting_variables(secret=True) if os.environ.get(name)]
         names = [*current.job_environment, *secrets]
-        return cls([*program, "serve", "--folder", str(folder)], _values(current), names)
+        return cls([*own_command(), "serve", "--folder", str(folder)], _values(current), names)
 
     def entry(self, variables: dict[str, str]) -> Entry:
         return {"command": self.command[0], "args": self.command[1:], "env": self.values | variables}

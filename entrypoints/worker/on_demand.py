@@ -6,21 +6,21 @@ the first moment at which it runs no job. Until then it fills every free slot, u
 """
 
 import os
-import shutil
 import sys
-import sysconfig
 import time
 from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 
 import attrs
 
+from ...adapters.system.children import as_typed
 from ...domain.access import LOCAL
 from ...domain.jobs.idempotency import digest
 from ...domain.jobs.job import Status
 from .. import logs, settings
 from ..bootstrap import setups
 from ..bootstrap.app import App
+from ..own_command import own_command
 from ..settings import Settings
 from .loop import Demand, Worker
 
@@ -75,11 +75,12 @@ def warning_if_tied(app: App) -> str | None:
     """What to tell the user if the worker could not be set free from the host that started it."""
     if not app.workers.is_tied_to_host():
         return None
-    program = shutil.which("forebay", path=sysconfig.get_path("scripts")) or "forebay"
+    command = as_typed([*own_command(), "worker"])
+    hint = " In PowerShell, put `& ` before the command." if command.startswith('"') else ""
     home = f", with FOREBAY_HOME set to {app.settings.home}," if os.environ.get("FOREBAY_HOME") else ""
     return (
         "Windows would not let the worker leave the program that started it, so closing that program may interrupt "
-        f"running jobs. For a worker that lasts, run `{program} worker`{home} in a terminal, and leave that open."
+        f"running jobs. For a worker that lasts, run `{command}`{home} in a terminal, and leave that open.{hint}"
     )
 
 

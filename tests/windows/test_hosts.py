@@ -9,8 +9,10 @@ import psutil
 import pytest
 import win32job
 
+from forebay.adapters.processes.worker_registry import WorkerRegistry
 from forebay.adapters.system import detach, folders, task_scheduler
 from forebay.entrypoints import settings
+from forebay.entrypoints.worker.on_demand import warning_if_tied
 from support.site import FOREBAY
 from support.waiting import alive, until
 
@@ -53,7 +55,7 @@ def test_a_worker_that_cannot_leave_its_host_says_so_and_makes_way_for_one_that_
     receipt = client.data("hold", marks=marks)
     if "warning" not in receipt:
         pytest.skip("Task Scheduler has set the worker free, as it does on a real Windows")
-    assert f"`{FOREBAY} worker`".lower() in receipt["warning"].lower()
+    assert f"`{subprocess.list2cmdline([FOREBAY, 'worker'])}`".lower() in receipt["warning"].lower()
     marks.processes()
     report = site.cli("doctor").stdout
     assert f"WARN  worker: {receipt['warning']}" in report
@@ -71,6 +73,15 @@ def test_a_worker_that_cannot_leave_its_host_says_so_and_makes_way_for_one_that_
     client.close()
     later.release()
     assert site.local_client().ended(receipt["job_id"])["status"] == "succeeded"
+
+
+def test_the_command_for_a_worker_that_lasts_can_be_typed_under_a_home_with_spaces(site, monkeypatch):
+    (site.root / "forebay.exe").touch()
+    monkeypatch.setattr("sysconfig.get_path", lambda _: str(site.root))
+    monkeypatch.setattr(WorkerRegistry, "is_tied_to_host", lambda _: True)
+    warning = warning_if_tied(site.app())
+    assert f'`"{site.root / "forebay.exe"}" worker`' in warning
+    assert "In PowerShell, put `& ` before" in warning
 
 
 def test_racing_commands_start_one_worker(site):
