@@ -65,7 +65,8 @@ class WorkerRegistry:
         with suppress(FileNotFoundError, PermissionError):  # Windows does not rename a log that is still open.
             if self.log.stat().st_size > _LOG_BYTES_MAX:
                 self.log.replace(self.log.with_suffix(".log.1"))
-        pid, tied_to_host = start_detached(command, log=self.log, folder=Path("/"), environment=environment)
+        root = Path(self.folder.anchor)  # On Windows, the current drive may be a share that goes away.
+        pid, tied_to_host = start_detached(command, log=self.log, folder=root, environment=environment)
         if pid is not None:
             (self.folder / f"{name}.starting").write_text(f"{pid} {start_marker(pid)}")
         if tied_to_host:

@@ -1,12 +1,13 @@
 """The script through which `detach` starts a command. It takes an order in JSON, and answers with the command's pid.
 
     go_between.py         uses standard input and output, and does nothing if there is no order
-    go_between.py FOLDER  uses the files `order` and `answer`, because Task Scheduler gives it no streams
+    go_between.py FOLDER  takes the file `ticket`, and uses `order` and `answer`: Task Scheduler gives it no streams
 
 It runs with the standard library alone.
 """
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -27,9 +28,12 @@ def _start(order: str) -> str:
 
 
 def _serve_folder(folder: Path) -> None:
-    taken = (folder / "order").rename(folder / "taken")  # This fails if the order has been withdrawn.
+    # Windows opens a file that is to vanish at its closing only for those who ask for the same.
+    with os.fdopen(os.open(folder / "order", os.O_RDONLY | getattr(os, "O_TEMPORARY", 0))) as file:
+        order = file.read()
+    (folder / "ticket").rename(folder / "taken")  # This fails if the order has been withdrawn.
     draft = folder / "draft"
-    draft.write_text(_start(taken.read_text()))
+    draft.write_text(_start(order))
     draft.rename(folder / "answer")
 
 

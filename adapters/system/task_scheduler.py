@@ -15,6 +15,8 @@ from .removal import remove
 
 _START_S = 5.0
 _COMMAND_S = 10.0
+_ABANDONED_S = 300.0  # No start takes this long.
+_PREFIX = "forebay-start-"
 
 # By default a task waits for mains power, is ended after three days, and runs at a low priority.
 _TASK = """<?xml version="1.0" encoding="UTF-16"?>
@@ -38,26 +40,49 @@ class NotRun(Exception):
 
 def run_once(go_between: Sequence[str], order: str, parent: Path) -> str:
     """The go-between's answer to an order. A task takes no variables, so the order lies in a folder in `parent`."""
-    name = f"forebay-start-{secrets.token_hex(8)}"
+    _remove_abandoned(parent)
+    name = _PREFIX + secrets.token_hex(8)
     folder = parent.absolute() / name
     folder.mkdir(0o700)
     try:
-        (folder / "order").write_text(order)
-        arguments = subprocess.list2cmdline([*go_between, str(folder)])
-        task = _TASK.format(program=escape(f'"{_windowless_python()}"'), arguments=escape(arguments))
-        (folder / "task.xml").write_text(task, "utf-16")
-        if _schtasks("/Create", "/TN", name, "/XML", str(folder / "task.xml")) and _schtasks("/Run", "/TN", name):
-            _await(folder / "answer", _START_S)
-        try:
-            patiently((folder / "order").unlink)
-        except FileNotFoundError:  # The go-between has taken it.
-            _await(folder / "answer", _COMMAND_S)
-            return patiently((folder / "answer").read_text)
-        raise NotRun
+        # The variables may hold secrets. Windows deletes this file when it is closed, even if this process is killed.
+        flags = os.O_CREAT | os.O_WRONLY | getattr(os, "O_TEMPORARY", 0)
+        with os.fdopen(os.open(folder / "order", flags), "w") as file:
+            file.write(order)
+            file.flush()
+            return _run_task(go_between, folder)
     finally:
-        _schtasks("/Delete", "/TN", name, "/F")
+        _remove_task(folder)
+
+
+def _run_task(go_between: Sequence[str], folder: Path) -> str:
+    arguments = subprocess.list2cmdline([*go_between, str(folder)])
+    task = _TASK.format(program=escape(f'"{_windowless_python()}"'), arguments=escape(arguments))
+    (folder / "task.xml").write_text(task, "utf-16")
+    (folder / "ticket").touch()
+    is_created = _schtasks("/Create", "/TN", folder.name, "/XML", str(folder / "task.xml"))
+    if is_created and _schtasks("/Run", "/TN", folder.name):
+        _await(folder / "answer", _START_S)
+    try:
+        patiently((folder / "ticket").unlink)
+    except FileNotFoundError:  # The go-between has taken it.
+        _await(folder / "answer", _COMMAND_S)
+        return patiently((folder / "answer").read_text)
+    raise NotRun
+
+
+def _remove_task(folder: Path) -> None:
+    _schtasks("/Delete", "/TN", folder.name, "/F")
+    with suppress(OSError):
+        remove(folder)
+
+
+def _remove_abandoned(parent: Path) -> None:
+    """A host may have killed its server in the middle of a start."""
+    for folder in parent.glob(f"{_PREFIX}*"):
         with suppress(OSError):
-            remove(folder)
+            if time.time() - folder.stat().st_mtime > _ABANDONED_S:
+                _remove_task(folder)
 
 
 def _windowless_python() -> Path:

@@ -1,5 +1,6 @@
 """The worker that starts on demand, under each way in which a host ends its server."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -124,6 +125,24 @@ def test_a_command_starts_once_whether_or_not_task_scheduler_runs_it(site, monke
     assert subprocess.run(scheduler.actions[0], capture_output=True, check=False).returncode != 0  # It comes late.
     assert log.read_text() == f"{started.pid} {'Grüße'!a} {sys.prefix!a};"
     assert (scheduler.tasks, list(site.folder.iterdir())) == ({}, [log])
+
+
+def test_a_start_that_is_killed_leaves_no_secret_and_the_next_one_removes_its_task(site, monkeypatch):
+    code = (
+        "import os, pathlib; from forebay.adapters.system import task_scheduler as tasks\n"
+        "tasks._schtasks = lambda *_: os.kill(os.getpid(), 9); tasks.run_once([], 'SECRET', pathlib.Path())"
+    )
+    assert subprocess.run([sys.executable, "-c", code], cwd=site.folder, check=False).returncode == 9
+    (left,) = site.folder.iterdir()
+    until(lambda: sorted(file.name for file in left.iterdir()) == ["task.xml", "ticket"])
+    scheduler = Scheduler(runs=False)
+    scheduler.tasks[left.name] = "left behind"
+    monkeypatch.setattr(task_scheduler, "_schtasks", scheduler)
+    monkeypatch.setattr(task_scheduler, "_START_S", 0)
+    os.utime(left, (0, 0))
+    with pytest.raises(task_scheduler.NotRun):
+        task_scheduler.run_once([], "", site.folder)
+    assert (scheduler.tasks, list(site.folder.iterdir())) == ({}, [])
 
 
 def test_a_packaged_host_and_a_terminal_share_a_store(monkeypatch):
