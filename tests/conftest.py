@@ -7,6 +7,7 @@ import pytest
 from forebay.adapters.memory.store import MemoryStore
 from forebay.adapters.postgres.store import PostgresStore
 from forebay.adapters.sqlite.store import SqliteStore
+from support.platforms import WINDOWS
 from support.postgres import Cluster, Server
 from support.site import Site
 
@@ -24,6 +25,8 @@ hypothesis.settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 @pytest.fixture(scope="session")
 def postgres():
     given = os.environ.get("FOREBAY_TEST_DATABASE_URL")
+    if WINDOWS and not given:
+        pytest.skip("needs PostgreSQL: on Windows, set FOREBAY_TEST_DATABASE_URL")
     server = Server(given) if given else Cluster()
     yield server
     server.close()
