@@ -84,17 +84,16 @@ def test_a_killed_guards_path_on_another_nodes_own_disk_is_reported_and_a_shared
     shared = site.root / "temporary"
     with tempfile.TemporaryDirectory(dir="/dev/shm") as disk:  # Another file system than the job's folder is on.
         code = (
-            "os.uname = lambda: type('Elsewhere', (), {'nodename': 'node7'});"
             f"[context.temporary_path(Path(path)).mkdir() for path in ('{disk}/own', '{shared}')];"
             "os.kill(os.getppid(), 9); import signal; signal.pause()"
         )
         job_id = client.submit("script", code=code)
         job = client.ended(job_id)
         assert (job["status"], job["error_code"]) == ("interrupted", "CLEANUP_FAILED")
-        assert f"{disk}/own may be left on node7" in job["error_message"]
+        assert f"{disk}/own may be left on {slurm.node_of(job_id)}," in job["error_message"]
         assert (Path(disk, "own").exists(), shared.exists()) == (True, False)  # Here that name may be a stranger's.
     (ledger,) = site.home.glob("jobs/*/ledger")
-    ledger.write_text("".join(line for line in ledger.read_text().splitlines(keepends=True) if "node7" not in line))
+    ledger.write_text("".join(line for line in ledger.read_text().splitlines(keepends=True) if disk not in line))
     client.run("echo")
     assert client.job(job_id)["error_code"] == "WORKER_LOST"
 
