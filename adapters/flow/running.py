@@ -17,6 +17,7 @@ from .simulator import Simulator, environment
 _FOR_RANKS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_btl": "self,vader",  # The ranks talk through shared memory.
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "OMPI_MCA_mpi_yield_when_idle": "1",  # Local cores are not reserved, and a rank that spins would hold up the rest.
     "OMPI_MCA_plm_rsh_agent": "",

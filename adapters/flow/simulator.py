@@ -151,5 +151,11 @@ def _what_the_wheel_lacks(keywords: Collection[str]) -> str | None:
 
 
 def environment(folder: Path) -> dict[str, str]:
-    # Otherwise Open MPI starts a daemon, which needs ssh, and leaves files in /tmp after a cancel.
-    return os.environ | {"OMPI_MCA_ess_singleton_isolated": "1", "OMPI_MCA_orte_tmpdir_base": str(folder)}
+    return os.environ | {
+        # Otherwise Open MPI starts a daemon, which needs ssh, and leaves files in /tmp after a cancel.
+        "OMPI_MCA_ess_singleton_isolated": "1",
+        "OMPI_MCA_orte_tmpdir_base": str(folder),
+        # One process needs no network, and looking for its hardware would add 0.4 s to each start.
+        "OMPI_MCA_pml": "ob1",
+        "OMPI_MCA_btl": "self",
+    }
