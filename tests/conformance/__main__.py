@@ -21,6 +21,8 @@ PEERS = HERE.parents[1] / ".venv-peers"
 PACKAGES = ("@modelcontextprotocol/conformance@0.2.0-alpha.12", "@modelcontextprotocol/inspector@2.19.0")
 # Each scenario, and its checks that do not apply: they want a feature that Forebay does not offer.
 SCENARIOS = json.loads((HERE / "scenarios.json").read_text())
+# The Inspector's warning about a value that may be any JSON. Some arguments are meant to be, such as a sweep's.
+ANY_VALUE = "Schema carries no validation keyword at all"
 
 
 def node(*words):
@@ -89,7 +91,8 @@ def clients(site, url):
         "fastmcp, two tasks": (subprocess.run(fastmcp, capture_output=True, text=True, check=False), ""),
     }
     for name, (done, expected) in runs.items():
-        passed = done.returncode == 0 and expected in done.stdout and not re.search(r"(?i)warning", done.stderr)
+        warnings = len(re.findall(r"(?i)warning\b", done.stderr))
+        passed = done.returncode == 0 and expected in done.stdout and warnings == done.stderr.count(ANY_VALUE)
         print(f"{name}: {'passed' if passed else f'failed {done.stderr[-3000:]}'}")
         yield passed
 
